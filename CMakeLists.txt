@@ -3,6 +3,7 @@ project(gpuswap VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GPUSWAP_PRODUCT "Build the shim, the daemon and the CLI" ON)
 option(GPUSWAP_TESTS "Build the emulator and the tests" ON)
+option(GPUSWAP_KUBERNETES "Build the node agent and the scheduler for Kubernetes, which need gRPC" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,8 +26,10 @@ include(cmake/build_time.cmake)
 include(cmake/sanitizers.cmake)
 
 if(GPUSWAP_PRODUCT)
+  include(cmake/libraries.cmake)
   add_subdirectory(common)
   add_subdirectory(quota)
+  add_subdirectory(scheduler)
   add_subdirectory(interposer)
   add_subdirectory(swapd)
   add_subdirectory(tools)

@@ -136,7 +136,8 @@ struct Attach {
   AttachVerb verb = AttachVerb::list;
   std::string tenant;  // empty for the sender
   std::string name = "default";
-  GPUSWAP_FIELDS(FIELD(verb), FIELD(tenant), FIELD(name))
+  std::optional<Bytes> quota;  // on each GPU, for all who come through it; otherwise it stays as it is
+  GPUSWAP_FIELDS(FIELD(verb), FIELD(tenant), FIELD(name), FIELD(quota))
 };
 
 struct Attachment {
@@ -144,7 +145,8 @@ struct Attachment {
   std::string name;
   std::string folder;
   std::uint64_t sessions = 0;
-  GPUSWAP_FIELDS(FIELD(tenant), FIELD(name), FIELD(folder), FIELD(sessions))
+  std::optional<Bytes> quota_bytes;
+  GPUSWAP_FIELDS(FIELD(tenant), FIELD(name), FIELD(folder), FIELD(sessions), FIELD(quota_bytes))
 };
 
 struct Attachments {

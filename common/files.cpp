@@ -48,4 +48,18 @@ Result<std::string> read_text_file(const std::string& path, Bytes longest) {
   return bad_input(cat(path, " is longer than ", longest));
 }
 
+Result<void> replace_file(const std::string& path, std::string_view content, unsigned mode) {
+  const std::string draft = cat(path, ".new", getpid());
+  const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode));
+  if (!file) return system_error(path);
+  for (ssize_t length = 0; !content.empty(); content.remove_prefix(static_cast<std::size_t>(length))) {
+    length = ::write(file.get(), content.data(), content.size());
+    if (length <= 0) break;
+  }
+  if (content.empty() && fsync(file.get()) == 0 && rename(draft.c_str(), path.c_str()) == 0) return {};
+  Error error = system_error(path);
+  unlink(draft.c_str());
+  return error;
+}
+
 }  // namespace gpuswap

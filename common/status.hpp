@@ -6,15 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "common/fields.hpp"
 #include "common/units.hpp"
-
-// Lists the members of a struct that travel, under their own names: GPUSWAP_FIELDS(FIELD(a), FIELD(b)).
-#define GPUSWAP_FIELDS(...)                                                         \
-  template <class Self, class Visit>                                                \
-  static void fields([[maybe_unused]] Self& self, [[maybe_unused]] Visit&& visit) { \
-    __VA_ARGS__;                                                                    \
-  }
-#define FIELD(member) visit(#member, self.member)
 
 namespace gpuswap {
 

@@ -85,4 +85,8 @@ std::optional<std::uint64_t> parse_count(std::string_view text) {
   return count;
 }
 
+std::string place_in(const std::string& file, std::uint64_t line) {
+  return cat(plain_text(file), ", line ", line);
+}
+
 }  // namespace gpuswap

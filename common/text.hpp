@@ -42,6 +42,9 @@ std::string plain_text(std::string_view text, Layout layout = Layout::replaced);
 // An object, not a function, so that std::quoted is never found in its place through a std::string argument.
 inline constexpr auto quoted = [](std::string_view text) { return "'" + plain_text(text) + "'"; };
 
+// "people.csv, line 3"
+std::string place_in(const std::string& file, std::uint64_t line);
+
 // The whole of `text` as a number without a sign.
 std::optional<std::uint64_t> parse_count(std::string_view text);
 

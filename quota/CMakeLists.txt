@@ -4,14 +4,12 @@ find_package(SQLite3 REQUIRED)
 add_library(gpuswap_limits STATIC
   edits.cpp
   quota_csv.cpp
+  quota_files.cpp
   quota_toml.cpp
   schedule.cpp
-  settings.cpp
-  toml.cpp
-  toml_keys.cpp)
-target_link_libraries(gpuswap_limits PUBLIC gpuswap_common)
+  settings.cpp)
+target_link_libraries(gpuswap_limits PUBLIC gpuswap_toml)
 compile_in_batches(gpuswap_limits)
-set_source_files_properties(toml.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(gpuswap_quota STATIC
   database.cpp

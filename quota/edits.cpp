@@ -125,10 +125,6 @@ class Editor {
 
 }  // namespace
 
-std::string place_in(const std::string& file, std::uint64_t line) {
-  return cat(plain_text(file), ", line ", line);
-}
-
 Error Edit::at(const std::string& file, const Subject& subject, const Error& error) const {
   const auto line = lines.find(subject);
   return line == lines.end() || line->second == 0 ? error : error.within(place_in(file, line->second));

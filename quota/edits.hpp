@@ -30,7 +30,4 @@ using FindGpu = std::function<Result<std::string>(const std::string&)>;
 // Groups come first. Applied with `replace`, the rows give the same entries.
 [[nodiscard]] std::vector<LimitRow> rows_of(const Entries& entries);
 
-// "quotas.csv, line 3"
-std::string place_in(const std::string& file, std::uint64_t line);
-
 }  // namespace gpuswap

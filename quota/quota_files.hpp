@@ -6,6 +6,11 @@
 
 namespace gpuswap {
 
+constexpr Bytes longest_quota_file = 16_MiB;
+
+// In the format that the file's name says, or else that its text does.
+Result<std::vector<LimitRow>> read_limits(std::string_view text, const std::string& file);
+
 Result<std::vector<LimitRow>> read_toml_limits(std::string_view text, const std::string& file);
 std::string write_toml_limits(const std::vector<LimitRow>& rows);
 

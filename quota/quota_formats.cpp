@@ -89,7 +89,11 @@ Result<void> to_format_2(Database& database) {
   return {};
 }
 
-constexpr std::array<Database::Migration, 2> formats{to_format_1, to_format_2};
+Result<void> to_format_3(Database& database) {
+  return database.execute("ALTER TABLE attachments ADD COLUMN quota_bytes INTEGER CHECK (quota_bytes >= 0)");
+}
+
+constexpr std::array<Database::Migration, 3> formats{to_format_1, to_format_2, to_format_3};
 
 }  // namespace
 

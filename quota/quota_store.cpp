@@ -33,8 +33,9 @@ Result<QuotaStore::Contents> QuotaStore::load() {
 
 Result<std::vector<Attachment>> QuotaStore::attachments() {
   std::vector<Attachment> all;
-  GPUSWAP_TRY(database_.prepare("SELECT tenant, name FROM attachments").each([&](Row& row) {
+  GPUSWAP_TRY(database_.prepare("SELECT tenant, name, quota_bytes FROM attachments").each([&](Row& row) {
     all.push_back({row.text(0), row.text(1)});
+    if (!row.is_null(2)) all.back().quota_bytes = Bytes(row.integer(2));
   }));
   return all;
 }
@@ -69,11 +70,16 @@ Result<void> QuotaStore::save(const Entries& changed, const Act& act, const std:
 
 Result<void> QuotaStore::set_attached(const Attachment& attachment, bool attached, const Act& act) {
   return database_.in_transaction([&]() -> Result<void> {
-    const char* sql = attached ? "INSERT OR IGNORE INTO attachments VALUES (?, ?)"
+    const auto& [tenant, name, folder, sessions, quota] = attachment;
+    const char* sql = attached ? "INSERT OR IGNORE INTO attachments (tenant, name) VALUES (?, ?)"
                                : "DELETE FROM attachments WHERE tenant = ? AND name = ?";
-    GPUSWAP_TRY(database_.prepare(sql).run(attachment.tenant, attachment.name));
-    return append(act, {{false, attachment.tenant, "socket", attached ? "" : attachment.name,
-                         attached ? attachment.name : ""}});
+    GPUSWAP_TRY(database_.prepare(sql).run(tenant, name));
+    if (quota) {
+      GPUSWAP_TRY(database_.prepare("UPDATE attachments SET quota_bytes = ? WHERE tenant = ? AND name = ?")
+                      .run(quota->count(), tenant, name));
+    }
+    const std::string value = quota ? cat(name, " with a quota of ", exact_text(*quota)) : name;
+    return append(act, {{false, tenant, "socket", attached ? "" : value, attached ? value : ""}});
   });
 }
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "common/toml.hpp"
 #include "quota/edits.hpp"
 #include "quota/quota_files.hpp"
-#include "quota/toml.hpp"
 
 namespace gpuswap {
 namespace {

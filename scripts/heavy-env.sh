@@ -16,33 +16,17 @@ bindings=(python=3.11 cuda-bindings=13.2.0 numpy=2 ipykernel=7.4.0)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpuswap
 prefix=$cache/heavy
 
-fail() {
-  echo "heavy-env.sh: $*" >&2
+if (($# > 0)); then
+  echo "heavy-env.sh: unexpected argument '$1'" >&2
   exit 1
-}
-
-# install FOLDER CUDA_VERSION PACKAGE...: does nothing if FOLDER was completed from the same list.
-install() {
-  local folder=$1 cuda=$2 tool
-  shift 2
-  local stamp=$folder/.gpuswap-packages
-  if [[ -f $stamp && $(<"$stamp") == "$*" ]]; then
-    return
-  fi
-  tool=$(command -v micromamba || command -v mamba || command -v conda) ||
-    fail "the heavy tests need micromamba, mamba or conda on PATH"
-  rm -rf "$folder"
-  # The override lets the solver choose CUDA builds on a machine with no driver.
-  CONDA_OVERRIDE_CUDA=$cuda "$tool" create --yes --quiet --prefix "$folder" \
-    --override-channels -c conda-forge "$@" >&2 9>&- || fail "$tool could not create $folder"
-  echo "$*" >"$stamp"
-}
-
-(($# == 0)) || fail "unexpected argument '$1'"
+fi
+# shellcheck source=scripts/conda.sh
+source "$(dirname "$0")/conda.sh"
 mkdir -p "$cache"
 exec 9>"$prefix.lock"
 flock 9
-install "$prefix" 12.9 "${frameworks[@]}"
-install "$prefix/envs/bindings" 13.0 "${bindings[@]}"
-install "$prefix/envs/hip" 13.0 hip-runtime-amd=6.3.3
+# The override lets the solver choose CUDA builds on a machine with no driver.
+CONDA_OVERRIDE_CUDA=12.9 conda_install "$prefix" "${frameworks[@]}"
+CONDA_OVERRIDE_CUDA=13.0 conda_install "$prefix/envs/bindings" "${bindings[@]}"
+CONDA_OVERRIDE_CUDA=13.0 conda_install "$prefix/envs/hip" hip-runtime-amd=6.3.3
 echo "$prefix"

@@ -1,8 +1,12 @@
 # shellcheck shell=bash
-# Sourced by ./dev. It installs Debian packages, NVIDIA's headers and the tests' Python packages.
+# Sourced by ./dev. It installs Debian packages, NVIDIA's headers, Python packages and conda-forge's programs.
+
+# shellcheck source=scripts/conda.sh
+source scripts/conda.sh
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpuswap
 venv=$cache/venv
+kubernetes=$cache/kubernetes
 nvidia_headers=$cache/nvidia/nvidia/cu13/include
 
 install_packages() {
@@ -45,7 +49,8 @@ install_nvidia_headers() {
 install_build_tools() {
   install_packages binutils ca-certificates cmake g++ ninja-build python3 python3-venv \
     libasio-dev libcli11-dev libgmock-dev libgtest-dev libmimalloc-dev libncurses-dev librapidcheck-dev prometheus-cpp-dev \
-    libspdlog-dev libsqlite3-dev libtomlplusplus-dev libunwind8 liburing-dev libxxhash-dev nlohmann-json3-dev
+    libspdlog-dev libsqlite3-dev libtomlplusplus-dev libunwind8 liburing-dev libxxhash-dev nlohmann-json3-dev \
+    libcpp-httplib-dev libgrpc++-dev libprotobuf-dev libssl-dev libbrotli-dev pkgconf protobuf-compiler protobuf-compiler-grpc
   install_nvidia_headers
 }
 
@@ -67,4 +72,13 @@ install_python() {
   echo "Installing the Python packages of $requirements in $venv"
   "$venv/bin/pip" install -q -r "$requirements"
   cp "$requirements" "$installed"
+}
+
+install_portable_toolchain() {
+  conda_install "$cache/portable" gxx_linux-64=13 sysroot_linux-64=2.28 patchelf asio=1.36 cli11=2.7 libsqlite=3 \
+    liburing=2.14 mimalloc=3.4 ncurses=6 nlohmann_json=3.12 prometheus-cpp=1.3 spdlog=1.17 tomlplusplus=3.3 xxhash=0.8 zlib
+}
+
+install_kubernetes() {
+  conda_install "$kubernetes" etcd=3.4.16 kubernetes-{client,node,server}=1.34.3 kubernetes-helm=4.2.0
 }

@@ -1,4 +1,3 @@
-find_package(mimalloc REQUIRED)
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 find_library(URING NAMES liburing.a uring REQUIRED)

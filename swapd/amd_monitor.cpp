@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
+#include "common/shared_library.hpp"
 #include "common/uuid.hpp"
 #include "swapd/device_monitor.hpp"
-#include "swapd/shared_library.hpp"
 
 namespace gpuswap {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "common/files.hpp"
 #include "common/spelling.hpp"
+#include "common/toml_keys.hpp"
 #include "quota/settings.hpp"
-#include "quota/toml_keys.hpp"
 
 namespace gpuswap {
 namespace {

@@ -66,24 +66,29 @@ Result<std::string> ContainerSockets::open(const std::string& tenant, const std:
     if (chmod(cat(folder, "/", client_socket).c_str(), 0666) != 0) return system_error(folder);
     const auto id = server_.listen(std::move(*listener), {.tenant = tenant, .container = name});
     GPUSWAP_TRY(id);
-    open_[{tenant, name}] = *id;
+    open_[{tenant, name}] = {*id};
   }
   return shared ? "" : cat("only root can mount it, for want of an access list on ", shared.error().message);
 }
 
 void ContainerSockets::close(const std::string& tenant, const std::string& name) {
-  if (const auto known = open_.extract({tenant, name})) server_.stop_listening(known.mapped());
+  if (const auto known = open_.extract({tenant, name})) server_.stop_listening(known.mapped().listener);
   const std::string guard = cat(root_, "/", tenant);
   unlink(cat(guard, "/", name, "/", client_socket).c_str());
   rmdir(cat(guard, "/", name).c_str());
   rmdir(guard.c_str());  // unless they have others
 }
 
+std::optional<Bytes> ContainerSockets::quota(const std::string& tenant, const std::string& name) const {
+  const auto found = open_.find({tenant, name});
+  return found != open_.end() ? found->second.quota : std::nullopt;
+}
+
 std::vector<Attachment> ContainerSockets::all() const {
   std::vector<Attachment> found;
   found.reserve(open_.size());
-  for (const auto& [key, listener] : open_)
-    found.push_back({key.first, key.second, cat(root_, "/", key.first, "/", key.second)});
+  for (const auto& [key, socket] : open_)
+    found.push_back({key.first, key.second, cat(root_, "/", key.first, "/", key.second), 0, socket.quota});
   return found;
 }
 

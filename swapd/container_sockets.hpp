@@ -22,10 +22,21 @@ class ContainerSockets {
   }
   [[nodiscard]] std::vector<Attachment> all() const;
 
+  // The limit on all who come through an open socket.
+  void set_quota(const Attachment& socket) {
+    open_.at({socket.tenant, socket.name}).quota = socket.quota_bytes;
+  }
+  [[nodiscard]] std::optional<Bytes> quota(const std::string& tenant, const std::string& name) const;
+
  private:
+  struct Open {
+    Server::ListenerId listener;
+    std::optional<Bytes> quota;
+  };
+
   Server& server_;
   const std::string root_;
-  std::map<std::pair<std::string, std::string>, Server::ListenerId> open_;
+  std::map<std::pair<std::string, std::string>, Open> open_;
 };
 
 }  // namespace gpuswap

@@ -7,6 +7,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
+#include <filesystem>
 
 #include "common/locate.hpp"
 #include "common/log.hpp"
@@ -18,6 +19,17 @@
 namespace gpuswap {
 namespace {
 
+// closefrom needs glibc 2.34.
+void close_inherited() {
+  std::vector<int> inherited;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+    inherited.push_back(std::stoi(entry.path().filename()));
+  for (const int fd : inherited) {
+    if (fd > STDERR_FILENO) close(fd);
+  }
+}
+
 // Leaves the terminal, the descriptors and the signal state of whoever started us. Standard error stays
 // until the daemon listens, since that is where they learn why it did not.
 Result<void> detach() {
@@ -25,7 +37,7 @@ Result<void> detach() {
   if (child < 0) return system_error("fork");
   if (child > 0) _exit(0);
   setsid();
-  closefrom(STDERR_FILENO + 1);
+  close_inherited();
   const int null = open("/dev/null", O_RDWR);
   if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
     return system_error("/dev/null");

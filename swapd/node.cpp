@@ -133,7 +133,8 @@ Result<void> Node::open_session(const Asked& asked, const Hello& hello, Fd store
   if (!store && hello.store_end != 0) return bad_input("hello: it has used a host store, and passes none");
   const SessionId id = last_session_ + 1;
   const std::string tenant = tenant_of(asked.peer);
-  GPUSWAP_TRY(open_account(id, tenant, hello.shares, *held));
+  const std::vector<Share> shares = shares_of(asked.peer, hello.shares);
+  GPUSWAP_TRY(open_account(id, tenant, shares, *held));
   Result<int> new_store = -1;
   if (!store) {
     new_store = stores_.create(id, tenant);
@@ -151,8 +152,7 @@ Result<void> Node::open_session(const Asked& asked, const Hello& hello, Fd store
   last_session_ = id;
   session_of_[asked.peer.id] = id;
   Session& session = sessions_[id] = {id, asked.peer, tenant, plain_text(hello.name), hello.oversize};
-  for (const Share& share : hello.shares)
-    session.smallest_share = std::min(session.smallest_share, share.bytes);
+  for (const Share& share : shares) session.smallest_share = std::min(session.smallest_share, share.bytes);
   session.identity = hello.identity;
   session.command_pid = hello.command_pid;
   session.suspended = hello.report.suspended;

@@ -124,6 +124,8 @@ class Node final : public Server::Handler {
   void forget_accounts();
   Result<void> open_sockets_to(const Settings& settings);
   void open_container_sockets();
+  // The limits that a peer names, inside that of the socket that it came through.
+  [[nodiscard]] std::vector<Share> shares_of(const Peer& peer, std::vector<Share> own) const;
   Answer command(const Asked& asked, const Attach& request);
   Result<std::string> attach(const Peer& peer, const Attachment& wanted);
   Result<void> detach(const Peer& peer, const Attachment& unwanted);

@@ -68,10 +68,19 @@ void Node::open_container_sockets() {
   if (!stored) return log::warn(socket_problems_.emplace_back(stored.error().message));
   for (const Attachment& each : *stored) {
     if (containers_.has(each.tenant, each.name)) continue;
-    if (const auto opened = containers_.open(each.tenant, each.name); !opened)
+    if (const auto opened = containers_.open(each.tenant, each.name); opened) {
+      containers_.set_quota(each);
+    } else {
       log::warn(socket_problems_.emplace_back(
           cat("socket ", each.name, " of ", each.tenant, " is not open: ", opened.error().message)));
+    }
   }
+}
+
+std::vector<Share> Node::shares_of(const Peer& peer, std::vector<Share> own) const {
+  if (const auto quota = containers_.quota(peer.tenant, peer.container))
+    own.insert(own.begin(), {cat("socket ", peer.tenant, "/", peer.container), *quota});
+  return own;
 }
 
 Result<std::string> Node::attach(const Peer& peer, const Attachment& wanted) {
@@ -80,12 +89,16 @@ Result<std::string> Node::attach(const Peer& peer, const Attachment& wanted) {
       static_cast<std::size_t>(std::ranges::count(containers_.all(), wanted.tenant, &Attachment::tenant));
   if (is_new && !peer.admin && own >= most_sockets)
     return Error{cat("you have ", own, " sockets already; `gpuswap tenant detach` removes one")};
+  const auto quota = containers_.quota(wanted.tenant, wanted.name);
+  const bool changes = wanted.quota_bytes && wanted.quota_bytes != quota;
+  if (changes && quota) GPUSWAP_TRY(require_admin(peer, "change a socket's quota"));
   auto warning = containers_.open(wanted.tenant, wanted.name);
-  if (!warning || !is_new) return warning;
+  if (!warning || (!is_new && !changes)) return warning;
   if (const auto saved = quota_store_.set_attached(wanted, true, act_of(peer, "attach")); !saved) {
-    containers_.close(wanted.tenant, wanted.name);
+    if (is_new) containers_.close(wanted.tenant, wanted.name);
     return saved.error();
   }
+  containers_.set_quota(wanted);
   return warning;
 }
 
@@ -108,7 +121,9 @@ Result<void> Node::detach(const Peer& peer, const Attachment& unwanted) {
 
 Node::Answer Node::command(const Asked& asked, const Attach& request) {
   if (!asked.peer.tenant.empty()) return Error{"containers' sockets are managed from outside the container"};
-  const Attachment named{request.tenant.empty() ? tenant_of(asked.peer) : request.tenant, request.name};
+  const Attachment named{.tenant = request.tenant.empty() ? tenant_of(asked.peer) : request.tenant,
+                         .name = request.name,
+                         .quota_bytes = request.quota};
   if (!may_see(asked.peer, named.tenant))
     GPUSWAP_TRY(require_admin(asked.peer, "manage another tenant's sockets"));
   Attachments reply;

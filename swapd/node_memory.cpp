@@ -189,8 +189,8 @@ Node::Answer Node::command(const Asked& asked, const Look& request) {
   if (request.shares.size() > most_shares)
     return bad_input(cat("look: more than ", most_shares, " nested quotas"));
   Session looker{.tenant = tenant_of(asked.peer), .oversize = request.oversize};
-  for (const Share& share : request.shares)
-    looker.smallest_share = std::min(looker.smallest_share, share.bytes);
+  const std::vector<Share> shares = shares_of(asked.peer, request.shares);
+  for (const Share& share : shares) looker.smallest_share = std::min(looker.smallest_share, share.bytes);
   std::uint64_t pid = asked.peer.pid;
   for (int up = 0; up < most_ancestors && pid != 0; ++up, pid = parent_of(pid)) {
     for (const auto& [id, session] : sessions_) {
@@ -200,7 +200,7 @@ Node::Answer Node::command(const Asked& asked, const Look& request) {
     }
   }
   looker.gpus.assign(gpus_.size(), {.context_size = gpus_[*gpu].context_size});
-  ledger_.open(looker.id, looker.tenant, request.shares);
+  ledger_.open(looker.id, looker.tenant, shares);
   const Memory shown = shown_to(looker, *gpu);
   ledger_.close(looker.id);
   return {shown};

@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "common/shared_library.hpp"
 #include "swapd/device_monitor.hpp"
-#include "swapd/shared_library.hpp"
 
 namespace gpuswap {
 namespace {

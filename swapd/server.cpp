@@ -23,6 +23,10 @@
 #include "common/wire.hpp"
 #include "swapd/allowance.hpp"
 
+#ifndef SYS_pidfd_open  // the headers of glibc 2.28's time lack it
+#define SYS_pidfd_open 434
+#endif
+
 namespace gpuswap {
 namespace {
 

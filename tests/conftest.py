@@ -39,6 +39,13 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="the storm's and the fuzzers'")
     parser.addoption("--inputs", type=int, default=10_000, help="how many each fuzzer tries")
     parser.addoption("--heavy", type=Path, help="the prefix that scripts/heavy-env.sh printed")
+    parser.addoption("--install", action="store_true", help="run the tests of what is in dist")
+    parser.addoption("--cluster", action="store_true", help="and the slow ones among them")
+
+
+def pytest_ignore_collect(collection_path, config):
+    wanted = config.getoption("--install") or config.getoption("--cluster")
+    return True if collection_path == Path(__file__).parent / "install" and not wanted else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -46,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
     left_out = {"emulator_only" if real else "gpu_only"}
     if not real and not config.getoption("--heavy"):
         left_out.add("heavy")
+    if not config.getoption("--cluster"):
+        left_out.add("slow")
 
     def runs(item):
         only_under = item.get_closest_marker("sanitized")

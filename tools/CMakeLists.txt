@@ -1,4 +1,8 @@
 add_subdirectory(cli)
+add_subdirectory(containers)
 add_subdirectory(jupyter)
 add_subdirectory(probe)
 add_subdirectory(simulate)
+if(GPUSWAP_KUBERNETES)
+  add_subdirectory(kubernetes)
+endif()

@@ -25,7 +25,10 @@ void* in_driver(const HookTable& table, const char* symbol) {
 }
 
 // Fails as the loader does, with a message for dlerror that names the symbol.
-void* not_found(const char* symbol) { return libc_dlsym(RTLD_NEXT, symbol); }
+void* not_found(const char* symbol) {
+  if (libc_dlsym(RTLD_NEXT, symbol) != nullptr) libc_dlsym(RTLD_NEXT, "a GPU driver");  // another shim has it
+  return nullptr;
+}
 
 bool is_ours(void* address) {
   Dl_info found;
@@ -48,7 +51,7 @@ Routing route(void* handle, const char* symbol, void* next, LookUp look_up) {
 
   void* driver_function = in_driver(table, symbol);
   void* plain = libc_dlsym(handle, symbol);
-  if (is_ours(plain) && driver_function == nullptr && libc_dlsym(RTLD_NEXT, symbol) == nullptr) {
+  if (is_ours(plain) && driver_function == nullptr && next_definition(symbol) == nullptr) {
     return {not_found(symbol), nullptr};  // a program that probes for a driver must not find the shim
   }
   if (plain == nullptr || plain != driver_function) return {nullptr, next};

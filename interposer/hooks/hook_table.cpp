@@ -57,7 +57,7 @@ Hook* HookTable::choose(std::string_view name, int version, bool per_thread) con
 }
 
 void* HookTable::resolve_linked(Hook& hook) const {
-  void* target = libc_dlsym(RTLD_NEXT, hook.symbol);
+  void* target = next_definition(hook.symbol);
   if (target == nullptr) {
     // The caller was itself loaded with RTLD_LOCAL, and its driver with it.
     void* driver = dlopen(find_loaded(library).dlpi_name, RTLD_LAZY | RTLD_LOCAL);

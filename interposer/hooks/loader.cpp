@@ -1,5 +1,6 @@
 #include "interposer/hooks/loader.hpp"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 
@@ -24,6 +25,13 @@ const T* dynamic_entry(const link_map& object, Elf64_Sxword tag) {
 bool same_name(const char* one, const char* other) {
   for (; *one != '\0' && *one == *other; ++one) ++other;
   return *one == *other;
+}
+
+// /etc/ld.so.preload and LD_PRELOAD may each name a copy. The first then does all, and goes past the other.
+bool is_a_shim(const char* path) {
+  const char* file = path;
+  for (; *path != '\0'; ++path) file = *path == '/' ? path + 1 : file;
+  return same_name(file, "libgpuswap.so");
 }
 
 // Looks `name` up in the object's GNU hash table.
@@ -58,7 +66,8 @@ void* find_once(std::atomic<void*>& found, const char* name, bool in_libc) {
   bool after_us = false;
   for (const link_map* object = _r_debug.r_map; found == nullptr && object != nullptr;
        object = object->l_next) {
-    if ((after_us && !in_libc) || is_libc(*object)) found = defined_in(*object, name);
+    if ((after_us && !in_libc && !is_a_shim(object->l_name)) || is_libc(*object))
+      found = defined_in(*object, name);
     after_us = after_us || object->l_ld == _DYNAMIC;
   }
   return found;
@@ -79,6 +88,12 @@ Dlvsym next_dlvsym() {
 void* libc_dlsym(void* handle, const char* symbol) {
   static constinit std::atomic<void*> found = nullptr;
   return reinterpret_cast<Dlsym>(find_once(found, "dlsym", true))(handle, symbol);
+}
+
+void* next_definition(const char* symbol) {
+  void* found = libc_dlsym(RTLD_NEXT, symbol);
+  Dl_info place;
+  return found != nullptr && dladdr(found, &place) != 0 && is_a_shim(place.dli_fname) ? nullptr : found;
 }
 
 }  // namespace gpuswap::shim

@@ -13,4 +13,7 @@ Dlvsym next_dlvsym();
 // The C library's, past every other preload. RTLD_NEXT means after the shim.
 void* libc_dlsym(void* handle, const char* symbol);
 
+// What RTLD_NEXT finds, unless that is the hook of another copy of the shim.
+void* next_definition(const char* symbol);
+
 }  // namespace gpuswap::shim

@@ -203,3 +203,35 @@ def test_podman_takes_the_flags_that_attach_prints(lab):
     second = lab.execute([*podman, "/reach_linked", "linked", "16"], outside)
     assert json.loads(second.stdout) == OUT_OF_MEMORY and "the quota of tenant bob" in second.stderr
     container.communicate("\n")
+
+
+def test_a_sockets_quota_binds_all_who_come_through_it_and_outlasts_the_daemon(lab):
+    (socket,) = lab.start_daemon().json("tenant", "attach", "ada", "--name", "job", "--quota", "40M")
+    assert socket["quota_bytes"] == 40 * MiB
+    inside = {"GPUSWAP_DIR": socket["folder"]}
+    first = lab.holder(30 * MiB, env=inside)
+    lab.restart_daemon()
+    second = lab.program(env=inside)
+    assert second.run("start(); memory_info()") == [10 * MiB, 40 * MiB]
+    assert second.run(f"code_of(lambda: allocate({12 * MiB}))") == OUT_OF_MEMORY
+    lab.user("ada").holder(60 * MiB)  # outside it, the tenant has more
+    first.run("data.check()")
+
+    raising = ("tenant", "attach", "--name", "job", "--quota", "1G")
+    assert "change a socket's quota" in lab.user("ada").cli(*raising, status=1).stderr
+    assert lab.json("tenant", "attach", "ada", "--name", "job")[0]["quota_bytes"] == 40 * MiB
+    assert "--quota: " in lab.cli("tenant", "attach", "--quota", "40", status=2).stderr
+
+
+def test_the_cdi_spec_has_a_device_for_each_socket_that_one_may_use(lab):
+    assert "tenant attach" in lab.start_daemon().cli("tenant", "cdi", status=1).stderr
+    for arguments in (["ada"], ["ada", "--name", "lab"], ["bob@example.org"]):
+        lab.cli("tenant", "attach", *arguments)
+
+    def devices(who):
+        return [device["name"] for device in json.loads(who.cli("tenant", "cdi").stdout)["devices"]]
+
+    assert devices(lab) == ["ada", "ada.lab", "bob_example.org"]
+    assert devices(lab.user("ada")) == ["ada", "ada.lab"]
+    lab.cli("tenant", "attach", "ada.lab")
+    assert "two sockets would both be the device ada.lab" in lab.cli("tenant", "cdi", status=1).stderr

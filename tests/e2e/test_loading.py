@@ -1,6 +1,7 @@
 """The shim is a guest: it loads anywhere, and does nothing until a program uses a GPU."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -105,3 +106,23 @@ def test_a_driver_that_is_too_old_is_refused_by_name(new_machine):
     program = node.program()
     assert program.run("attempt('cuInit', 0)") != 0
     assert "CUDA 11.8 or newer" in program.errors()
+
+
+@pytest.mark.emulator_only
+@pytest.mark.parametrize("way", ["linked", "dlsym"])
+def test_two_copies_of_the_shim_act_as_one(node, tmp_path, way):
+    both = {"LD_PRELOAD": f"{SHIM}:{shutil.copy(SHIM, tmp_path)}"}
+    reach = BUILD / "bin/tests" / ("reach_linked" if way == "linked" else "reach")
+    program, _ = node.spawn([reach, way, "16", "wait"], both)
+    assert program.stdout.readline() == "0\n"
+    assert [session["allocated_bytes"] for session in node.status()["sessions"]] == [16 * MiB]
+    no_driver = node.execute([BUILD / "bin/tests/reach", "default", 1], both | {"LD_LIBRARY_PATH": None})
+    assert no_driver.stdout == "no cuMemAlloc_v2\n"
+
+
+@pytest.mark.emulator_only
+def test_the_self_test_goes_past_a_shim_that_every_process_has(machine):
+    probe = machine.execute(
+        [BUILD / "bin/gpuswap-probe"], {"LD_PRELOAD": SHIM, "GPUSWAP_CONNECT_TIMEOUT": "0"}
+    )
+    assert probe.returncode == 0, probe.stdout + probe.stderr

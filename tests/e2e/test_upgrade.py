@@ -42,6 +42,21 @@ def test_a_quota_database_of_format_1_opens_whole_and_is_kept_for_going_back(mac
     assert node.cli("quota", "apply", "-", "--prune", input=exported).stdout == "Nothing to change.\n"
 
 
+@pytest.mark.emulator_only
+def test_a_quota_database_of_format_2_keeps_its_limits_sockets_and_audit_log(machine):
+    path = machine.runtime / "quotas.db"
+    machine.runtime.mkdir()
+    run_sql(path, (TESTS / "formats/quotas_2.sql").read_text())
+    before = dump(path)
+    node = machine.start_daemon()
+    assert [(t["name"], t["quota_bytes"]) for t in node.json("quota", "list")] == [("ada", 3 * GiB)]
+    assert [(s["tenant"], s["name"], s["quota_bytes"]) for s in node.json("tenant", "list")] == [
+        ("ada", "lab", None)
+    ]
+    assert [entry["action"] for entry in node.json("audit")] == ["set", "attach"]
+    assert dump(node.runtime / "quotas.db.format2") == before
+
+
 @pytest.mark.parametrize("damage", ["newer", "foreign", "garbage"])
 def test_a_database_that_is_not_ours_to_read_is_refused_untouched(node, damage):
     node.json("history")

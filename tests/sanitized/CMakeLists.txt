@@ -5,7 +5,7 @@ add_library(canary SHARED EXCLUDE_FROM_ALL canary.cpp)
 add_custom_target(sanitized DEPENDS gpuswapd gpuswap-probe gpuswap_shim canary)
 
 if(GPUSWAP_SANITIZE STREQUAL address)
-  foreach(target gpuswap-fuzz gpuswap_common gpuswap_limits gpuswap_daemon gpuswap_simulate)
+  foreach(target gpuswap-fuzz gpuswap_common gpuswap_toml gpuswap_limits gpuswap_daemon gpuswap_simulate)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   target_link_options(gpuswap-fuzz PRIVATE -fsanitize=fuzzer)

@@ -14,6 +14,8 @@ add_executable(gpuswap
   jupyter.cpp
   main.cpp
   manual.cpp
+  place.cpp
+  plan.cpp
   preload.cpp
   quota_change.cpp
   quota_list.cpp
@@ -22,6 +24,7 @@ add_executable(gpuswap
   run.cpp
   sessions.cpp
   simulate.cpp
+  solver.cpp
   status.cpp
   table.cpp
   top.cpp
@@ -29,5 +32,5 @@ add_executable(gpuswap
   why.cpp)
 compile_in_batches(gpuswap)
 set_source_files_properties(main.cpp top.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(gpuswap PRIVATE gpuswap_simulate ${NCURSES} ${TERMINFO} ${CMAKE_DL_LIBS})
+target_link_libraries(gpuswap PRIVATE gpuswap_containers gpuswap_place gpuswap_plan gpuswap_simulate ${NCURSES} ${TERMINFO} ${CMAKE_DL_LIBS})
 add_dependencies(gpuswap gpuswap_python)

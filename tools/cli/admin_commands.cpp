@@ -75,21 +75,30 @@ Command group_command() {
 Command tenant_command() {
   const std::vector<Option> socket{{"TENANT", "", "A user's name; by default yours"},
                                    {"--name", "NAME", "Which of the tenant's sockets; by default 'default'"}};
-  return {.name = "tenant",
-          .help = "Manage the sockets that containers come through",
-          .subcommands = {
-              {"attach",
-               "Make a container's socket, and print the flags that mount it",
-               {socket[0], socket[1], {"--json", "", "Print JSON"}},
-               [](const Arguments& typed) {
-                 return attach(typed["TENANT"], typed["--name"], typed.has("--json"));
-               },
-               "For example: podman run $(gpuswap tenant attach) IMAGE"},
-              {"detach", "Remove a container's socket", socket,
-               [](const Arguments& typed) { return detach(typed["TENANT"], typed["--name"]); }},
-              {"list", "Show the sockets", {{"--json", "", "Print JSON"}}, [](const Arguments& typed) {
-                 return list_attachments(typed.has("--json"));
-               }}}};
+  return {
+      .name = "tenant",
+      .help = "Manage the sockets that containers come through",
+      .subcommands = {
+          {"attach",
+           "Make a container's socket, and print the flags that mount it",
+           {socket[0],
+            socket[1],
+            {"--quota", "SIZE", "Limit all who come through it together, on each GPU"},
+            {"--json", "", "Print JSON"}},
+           [](const Arguments& typed) {
+             return attach(typed["TENANT"], typed["--name"], typed["--quota"], typed.has("--json"));
+           },
+           "For example: podman run $(gpuswap tenant attach) IMAGE"},
+          {"cdi",
+           "Print a CDI spec, with a device for each socket",
+           {},
+           [](const Arguments&) { return print_cdi_spec(); },
+           "Save it as /etc/cdi/gpuswap.json, and then: podman run --device gpuswap.io/tenant=TENANT IMAGE"},
+          {"detach", "Remove a container's socket", socket,
+           [](const Arguments& typed) { return detach(typed["TENANT"], typed["--name"]); }},
+          {"list", "Show the sockets", {{"--json", "", "Print JSON"}}, [](const Arguments& typed) {
+             return list_attachments(typed.has("--json"));
+           }}}};
 }
 
 }  // namespace

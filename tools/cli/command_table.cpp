@@ -67,6 +67,7 @@ Command make_root() {
        .act = [](const Arguments& typed) { return jupyter(typed.rest); },
        .rest = "install [OPTIONS]"}};
   for (Command& command : admin_commands()) all.push_back(std::move(command));
+  all.insert(all.end(), {place_command(), plan_command()});
   all.push_back({"completion",
                  "Print the script that completes these commands in a shell",
                  {{"SHELL", "", "bash, zsh or fish", true}},

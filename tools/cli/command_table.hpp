@@ -42,6 +42,8 @@ struct Command {
 const Command& all_commands();
 
 std::vector<Command> admin_commands();
+Command place_command();
+Command plan_command();
 
 // In roff.
 Result<void> print_manual();

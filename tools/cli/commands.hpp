@@ -42,7 +42,8 @@ Result<void> remove_group(const std::string& group);
 Result<void> apply_limits(const std::string& path, bool dry_run, bool prune);
 Result<void> export_limits(const std::string& format);
 
-Result<void> attach(const Text& tenant, const Text& name, bool json);
+Result<void> attach(const Text& tenant, const Text& name, const Text& quota, bool json);
+Result<void> print_cdi_spec();
 Result<void> detach(const Text& tenant, const Text& name);
 Result<void> list_attachments(bool json);
 

@@ -16,6 +16,7 @@ constexpr const char* files = ":files";
 
 Words values_of(const std::string& type) {
   const std::map<std::string, Words> fixed_values{{"FILE", {files}},
+                                                  {"POLICY", {"residual", "best-fit", "first-fit", "fgd"}},
                                                   {"FORMAT", {"csv", "toml"}},
                                                   {"KIND", {"gpu", "group", "tenant"}},
                                                   {"LEVEL", {"high", "low", "normal"}},

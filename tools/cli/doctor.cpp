@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "common/files.hpp"
 #include "common/launch_settings.hpp"
 #include "common/spelling.hpp"
 #include "common/version.hpp"
@@ -90,6 +91,9 @@ Finding check_preload() {
               "Use one of the two."};
     in_force = in_force || is_a_shim(library);
   }
+  const auto for_all = read_text_file("/etc/ld.so.preload", 1_MiB);
+  if (for_all && for_all->find("libgpuswap.so") != std::string::npos)
+    return {"preload", Level::ok, cat(shim_path(), " loads; a shim is in /etc/ld.so.preload")};
   return {"preload", Level::ok,
           cat(shim_path(), " loads; ", in_force ? "a shim is in LD_PRELOAD" : "`gpuswap run` adds it")};
 }

@@ -16,7 +16,6 @@
 namespace gpuswap::cli {
 namespace {
 
-constexpr Bytes longest_file = 16_MiB;
 constexpr std::size_t most_lookups = 200;  // each may go over the network
 
 void print_diff(const std::vector<Change>& changes) {
@@ -55,15 +54,6 @@ Result<void> check_settings(LimitRow& row) {
     if (!exact) return setting.key == "quota" ? exact.error() : exact.error().within(flag_of(setting.key));
   }
   return {};
-}
-
-Result<std::vector<LimitRow>> read_limits(const std::string& path, const std::string& name) {
-  const auto text = read_text_file(path == "-" ? "/dev/stdin" : path, longest_file);
-  GPUSWAP_TRY(text);
-  const std::string lower = lower_case(path);
-  const bool csv = lower.ends_with(".csv") || lower.ends_with(".tsv") ||
-                   (!lower.ends_with(".toml") && has_csv_heading(*text));
-  return csv ? read_csv_limits(*text, name) : read_toml_limits(*text, name);
 }
 
 }  // namespace
@@ -113,7 +103,9 @@ Result<void> remove_group(const std::string& group) {
 
 Result<void> apply_limits(const std::string& path, bool dry_run, bool prune) {
   const std::string name = path == "-" ? "standard input" : path;
-  auto rows = read_limits(path, name);
+  const auto text = read_text_file(path == "-" ? "/dev/stdin" : path, longest_quota_file);
+  GPUSWAP_TRY(text);
+  auto rows = read_limits(*text, name);
   GPUSWAP_TRY(rows);
   // That is what a failed export leaves.
   if (prune && rows->empty()) return bad_input(name + " names nobody, so --prune would remove every setting");

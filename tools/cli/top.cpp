@@ -120,6 +120,8 @@ Result<void> top(const Text& interval) {
 
   std::setlocale(LC_CTYPE, "");
   for (const char* name : {"LINES", "COLUMNS"}) unsetenv(name);  // they do not follow the window
+  // The wheel's own ncurses does not know where this system keeps its terminals.
+  setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:", 0);
   SCREEN* screen = newterm(nullptr, stdout, stdin);
   if (screen == nullptr) screen = newterm("xterm", stdout, stdin);  // a container may not know the user's
   if (screen == nullptr)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sys
+from pathlib import Path
 
 from gpuswap import daemon
 from gpuswap.daemon import Json
@@ -59,7 +59,7 @@ def show(line: str = "") -> None:
     sessions = daemon.own_sessions(status)
     lines = [text for session in sessions for text in describe_session(session)]
     if not sessions:
-        managed = "libgpuswap" in os.environ.get("LD_PRELOAD", "")
+        managed = b"libgpuswap" in Path("/proc/self/maps").read_bytes()
         lines.append(
             "This notebook has not used a GPU yet." if managed else "This kernel does not run under gpuswap."
         )

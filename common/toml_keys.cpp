@@ -1,4 +1,4 @@
-#include "quota/toml_keys.hpp"
+#include "common/toml_keys.hpp"
 
 #include "common/text.hpp"
 

@@ -1,4 +1,4 @@
-// A vendor's library, which is loaded only where it is installed, and is never closed.
+// A library that is loaded only where it is installed, and is never closed.
 #pragma once
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 #define TOML_IMPLEMENTATION
-#include "quota/toml.hpp"
+#include "common/toml.hpp"
 
 #include <algorithm>
 #include <sstream>

@@ -1,4 +1,4 @@
-// toml++ as the settings and the quota files use it. Its parser is compiled once, in toml.cpp.
+// toml++ as all our TOML files use it. Its parser is compiled once, in toml.cpp.
 #pragma once
 
 #define TOML_HEADER_ONLY 0

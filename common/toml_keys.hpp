@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "quota/toml.hpp"
+#include "common/toml.hpp"
 
 namespace gpuswap {
 

@@ -1,0 +1,11 @@
+# A toolchain for glibc 2.28: the compiler and the libraries in $PORTABLE, and nothing of this machine's.
+set(portable $ENV{PORTABLE})
+set(CMAKE_C_COMPILER ${portable}/bin/x86_64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${portable}/bin/x86_64-conda-linux-gnu-g++)
+set(CMAKE_CXX_FLAGS_INIT "-isystem ${portable}/include -isystem ${portable}/include/ncursesw")
+set(CMAKE_FIND_ROOT_PATH ${portable} ${portable}/x86_64-conda-linux-gnu/sysroot)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(TERMINFO ${portable}/lib/libtinfow.so CACHE FILEPATH "")

@@ -1,0 +1,14 @@
+#include "quota/quota_files.hpp"
+
+#include "common/text.hpp"
+
+namespace gpuswap {
+
+Result<std::vector<LimitRow>> read_limits(std::string_view text, const std::string& file) {
+  const std::string lower = lower_case(file);
+  const bool csv = lower.ends_with(".csv") || lower.ends_with(".tsv") ||
+                   (!lower.ends_with(".toml") && has_csv_heading(text));
+  return csv ? read_csv_limits(text, file) : read_toml_limits(text, file);
+}
+
+}  // namespace gpuswap

@@ -1,0 +1,77 @@
+"""A node with a real kubelet. That changes the kernel's settings, so it runs in a QEMU guest."""
+
+import json
+import os
+import shutil
+
+from harness.machine import BUILD, TESTS
+from install import run
+from install.control_plane import BIN, SERVICE_ADDRESS
+from install.images import root_file_system
+
+NODE = "localhost"  # so that the API server finds the kubelet at the port that QEMU forwards
+# Debian 13's, since CDI needs containerd 1.7.
+PACKAGES = "containerd containernetworking-plugins iproute2 kmod linux-image-cloud-amd64 mount runc".split()
+CONTAINERD = """
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "localhost/pause:latest"
+enable_cdi = true
+cni.bin_dir = "/usr/lib/cni"
+containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", base_runtime_spec = "/etc/containerd/base.json"}
+"""
+ADDRESSES = {
+    "type": "host-local",
+    "subnet": "10.96.0.0/24",
+    "rangeStart": "10.96.0.100",
+    "rangeEnd": "10.96.0.200",
+}
+NETWORK = {"cniVersion": "1.0.0", "name": "pods", "type": "macvlan", "master": "eth0", "ipam": ADDRESSES}
+KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "featureGates": {"DRAConsumableCapacity": True},
+    "makeIPTablesUtilChains": False,
+    "syncFrequency": "3s",
+    "nodeStatusUpdateFrequency": "2s",
+}
+
+
+def boot(cluster, podman, images):
+    """Returns the file with its console."""
+    root, disk = cluster.folder / "guest", cluster.folder / "guest.img"
+    own = root / "opt/test"
+    (own / "bin").mkdir(parents=True)
+    run("tar", "-C", root, "-xf", root_file_system("trixie", PACKAGES))
+    for program in (BIN / "kubelet", BUILD / "bin/gpuswap-emu", TESTS / "install/guest_init.sh"):
+        shutil.copy(program, own / "bin")
+    shutil.copytree(BUILD / "lib/emulator", own / "lib/emulator")
+    shutil.copytree(TESTS / "harness", own / "python/harness")
+    (cluster.folder / "Containerfile").write_text('FROM stock\nENTRYPOINT ["sleep", "infinity"]\n')
+    podman.build(cluster.folder / "Containerfile", "pause")
+    podman("save", "--multi-image-archive", "--output", own / "images.tar", "pause", "stock", *images)
+    files = {
+        "etc/containerd/config.toml": CONTAINERD,
+        "etc/cni/net.d/pods.conf": json.dumps(NETWORK),
+        "etc/hosts": "127.0.0.1 localhost\n",
+        "etc/resolv.conf": "",
+        "opt/test/kubelet.json": json.dumps(KUBELET),
+        "opt/test/kubeconfig": cluster.kubeconfig_text(SERVICE_ADDRESS, cluster.token),
+    }
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(text)
+    run("mkfs.ext4", "-q", "-d", root, disk, "12G")
+    console = cluster.folder / "console"
+    cluster.start(
+        *"qemu-system-x86_64 -m 4G -smp 2 -display none -no-reboot -cpu max".split(),
+        *(["-accel", "kvm"] if os.access("/dev/kvm", os.W_OK) else []),
+        *f"-accel tcg -kernel {root}/vmlinuz -initrd {root}/initrd.img -serial file:{console}".split(),
+        *f"-drive file={disk},format=raw,if=virtio,cache=unsafe -nic".split(),
+        f"user,model=virtio,net=10.96.0.0/24,host={SERVICE_ADDRESS},hostfwd=tcp:127.0.0.1:10250-10.96.0.15:10250",
+        "-append",
+        "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 panic=1 init=/opt/test/bin/guest_init.sh",
+    )
+    return console

@@ -1,0 +1,29 @@
+#!/bin/sh
+# The first process of the QEMU guest: an emulated GPU, containerd and a kubelet.
+set -eux
+export PATH=/usr/sbin:/usr/bin:/opt/test/bin
+mount -t cgroup2 none /sys/fs/cgroup
+mkdir -p /dev/shm /dev/pts /emulated
+mount -t tmpfs none /dev/shm
+mount --make-rshared /
+hostname localhost
+ip link set lo up
+ip link set eth0 up
+ip address add 10.96.0.15/24 dev eth0
+ip route add default via 10.96.0.1
+
+# shellcheck disable=SC2016  # the inner shell has that variable
+gpuswap-emu --hbm 256M --context 4M -- sh -c 'mount --bind "$EMULATED_GPU_MACHINE" /emulated; exec sleep infinity' &
+
+# Every container gets the driver, as it does where NVIDIA's runtime is the default.
+bind() { printf '{"source": "%s", "destination": "%s", "type": "bind", "options": ["rbind"]},' "$1" "$2"; }
+ctr oci spec | sed \
+  -e "s|\"mounts\": \\[|&$(bind /opt/test/lib/emulator /driver)$(bind /emulated /emulated)$(bind /opt/test/python /tests)|" \
+  -e 's|"process": {|&"env": ["EMULATED_GPU_MACHINE=/emulated", "LD_LIBRARY_PATH=/driver", "PYTHONPATH=/tests", "PATH=/usr/bin"],|' \
+  >/etc/containerd/base.json
+containerd --log-level warn &
+until ctr version >/dev/null 2>&1; do sleep 0.2; done
+ctr --namespace k8s.io images import /opt/test/images.tar
+while true; do
+  kubelet --config /opt/test/kubelet.json --kubeconfig /opt/test/kubeconfig --node-labels gpuswap.io/vendor=nvidia || sleep 1
+done

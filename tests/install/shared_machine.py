@@ -1,0 +1,158 @@
+"""Runs as root in a container that has the deb, JupyterHub, Slurm and the users ada and bob."""
+
+import asyncio
+import json
+import os
+import secrets
+import subprocess
+import sys
+import urllib.request
+import uuid
+from pathlib import Path
+
+from harness import MiB, wait_until
+from install import main_job
+
+DRIVER = ["EMULATED_GPU_MACHINE", "LD_LIBRARY_PATH", "PYTHONPATH"]
+TOKEN = secrets.token_hex(16)
+HUB = f"""
+load_subconfig("/usr/share/gpuswap/jupyterhub/jupyterhub_config.py")
+c.JupyterHub.ip = "127.0.0.1"
+c.JupyterHub.services.append({{"name": "test", "api_token": "{TOKEN}"}})
+c.JupyterHub.load_roles.append(
+    {{"name": "test", "services": ["test"], "scopes": ["admin:users", "admin:servers", "access:servers", "read:services"]}}
+)
+c.Spawner.env_keep += {DRIVER}
+c.Spawner.http_timeout = 90
+"""
+SLURM = """
+ClusterName=test
+SlurmctldHost=node(127.0.0.1)
+SlurmUser=root
+StateSaveLocation=/tmp/slurm
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+GresTypes=gpumem
+TaskProlog=/usr/share/gpuswap/slurm/task-prolog.sh
+NodeName=node NodeAddr=127.0.0.1 CPUs=4 Gres=gpumem:512M
+PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+
+
+def start_daemon():
+    """As the unit does."""
+    for folder in ("/run/gpuswap", "/var/lib/gpuswap"):
+        subprocess.run(["install", "-d", "-o", "gpuswap", folder], check=True)
+    subprocess.Popen(["setpriv", "--reuid=gpuswap", "--regid=gpuswap", "--init-groups", "gpuswapd"])
+    wait_until(
+        lambda: subprocess.run(["gpuswap", "status"], capture_output=True).returncode == 0, "the daemon"
+    )
+
+
+def as_user(name):
+    return ["setpriv", f"--reuid={name}", f"--regid={name}", "--init-groups"]
+
+
+def ask_hub(path, method="GET"):
+    headers = {"Authorization": f"token {TOKEN}"}
+    request = urllib.request.Request(
+        f"http://127.0.0.1:8000{path}", b"{}" if method == "POST" else None, headers, method=method
+    )
+    with urllib.request.urlopen(request) as reply:
+        return json.loads(reply.read() or "null")
+
+
+def hub_answers():
+    try:
+        return ask_hub("/hub/api/")
+    except OSError:
+        return False
+
+
+async def run_cell(user, kernel, code):
+    """What it prints."""
+    from tornado import httpclient, websocket
+
+    url = f"ws://127.0.0.1:8000/user/{user}/api/kernels/{kernel}/channels"
+    channel = await websocket.websocket_connect(
+        httpclient.HTTPRequest(url, headers={"Authorization": f"token {TOKEN}"})
+    )
+    header = {"msg_id": uuid.uuid4().hex, "msg_type": "execute_request", "session": "test", "version": "5.3"}
+    content = {"code": code, "silent": False}
+    await channel.write_message(
+        json.dumps(
+            {"header": header, "parent_header": {}, "metadata": {}, "content": content, "channel": "shell"}
+        )
+    )
+    printed = ""
+    while True:
+        message = json.loads(await channel.read_message())
+        if message["parent_header"].get("msg_id") != header["msg_id"]:
+            continue
+        assert message["msg_type"] != "error", message["content"]
+        printed += message["content"]["text"] if message["content"].get("name") == "stdout" else ""
+        if message["content"].get("execution_state") == "idle":
+            channel.close()
+            return printed.strip()
+
+
+def deb():
+    main_job.take_turns([main_job.holder(*as_user(name), "gpuswap", "run", "--") for name in ("ada", "bob")])
+
+
+def hub():
+    Path("/tmp/hub.py").write_text(HUB)
+    env = os.environ | {"NODE_PATH": "/usr/share/nodejs:/usr/lib/nodejs"}
+    subprocess.Popen(["jupyterhub", "-f", "/tmp/hub.py"], cwd="/tmp", env=env)
+    wait_until(hub_answers, "the hub answers")
+    kernels = {}
+    for user, quota in (("ada", "150M"), ("bob", "200M")):
+        subprocess.run(["gpuswap", "quota", "set", user, quota], check=True, stdout=sys.stderr)
+        ask_hub(f"/hub/api/users/{user}", "POST")
+        ask_hub(f"/hub/api/users/{user}/server", "POST")
+        wait_until(lambda user=user: ask_hub(f"/hub/api/users/{user}")["server"], f"{user} has a server")
+        kernels[user] = ask_hub(f"/user/{user}/api/kernels", "POST")["id"]
+
+    def in_each(code):
+        return [
+            asyncio.run(asyncio.wait_for(run_cell(user, kernel, code), 90))
+            for user, kernel in kernels.items()
+        ]
+
+    totals = in_each(
+        f"from harness.gpu import *; start(); data = Buffer({main_job.SIZE}); print(memory_info()[1] >> 20)"
+    )
+    for _ in range(2):
+        in_each("data.check()")
+    culler = ask_hub("/hub/api/services/idle-culler")
+    found = {
+        "totals": totals,
+        "more": in_each(f"print(code_of(lambda: allocate({20 * MiB})))"),
+        "status": main_job.status(),
+        "culler": Path(f"/proc/{culler['pid']}/cmdline").read_text().split("\0"),
+    }
+    print(json.dumps(found))
+
+
+def slurm():
+    Path("/etc/slurm/slurm.conf").write_text(SLURM)
+    Path("/etc/slurm/gres.conf").write_text("Name=gpumem Count=512M Flags=CountOnly\n")
+    subprocess.run(
+        "install -d -o munge /run/munge && runuser -u munge munged --force", shell=True, check=True
+    )
+    for program in ("slurmctld", "slurmd"):
+        subprocess.Popen([program, "-D"], stdout=sys.stderr)
+    jobs = [
+        main_job.holder(*as_user(name), "srun", "--unbuffered", "--gres=gpumem:150M")
+        for name in ("ada", "bob")
+    ]
+    for job in jobs:
+        assert job.run(f"memory_info()[1], code_of(lambda: allocate({20 * MiB}))") == [150 * MiB, 2]
+    main_job.take_turns(jobs)
+
+
+if __name__ == "__main__":
+    start_daemon()
+    globals()[sys.argv[1]]()

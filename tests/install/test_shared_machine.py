@@ -1,0 +1,63 @@
+"""A Debian machine with the deb, and the real JupyterHub and Slurm."""
+
+import json
+from pathlib import Path
+
+import jupyterhub_idle_culler
+import pytest
+
+from harness.gpu import OUT_OF_MEMORY
+
+pytestmark = pytest.mark.usefixtures("shared_image")
+
+CONTAINERFILE = """
+FROM stock
+COPY gpuswap_*.deb /tmp/
+RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \\
+    /tmp/*.deb jupyterhub munge python3-dateutil python3-packaging slurm-client slurmctld slurmd \\
+ && useradd -m ada && useradd -m bob
+"""
+
+
+@pytest.fixture(scope="module")
+def shared_image(podman):
+    (podman.folder / "Containerfile").write_text(CONTAINERFILE)
+    podman.build(podman.folder / "Containerfile", "shared")
+
+
+@pytest.fixture
+def on_it(podman, machine):
+    culler = Path(jupyterhub_idle_culler.__file__).parent
+    flags = [
+        "--hostname=node",
+        "--workdir=/tmp",
+        f"--volume={culler}:/usr/lib/python3/dist-packages/{culler.name}:ro",
+    ]
+    return lambda script: podman.shell(machine, *flags, "shared", script=script)
+
+
+def test_the_deb_runs_the_main_job_for_two_users_and_keeps_the_quotas_when_it_is_removed(on_it):
+    output = on_it("""
+        test -L /etc/systemd/system/multi-user.target.wants/gpuswapd.service
+        python3 -m install.shared_machine deb
+        gpuswap quota set ada 1G && dpkg --remove gpuswap
+        test -f /var/lib/gpuswap/quotas.db && test -f /etc/gpuswap/gpuswap.toml && test ! -e /usr/lib/gpuswap
+    """)
+    assert "the main job is right" in output
+
+
+def test_jupyterhub_spawns_two_users_whose_notebooks_share_the_card_under_their_own_quotas(on_it):
+    found = json.loads(on_it("python3 -m install.shared_machine hub").splitlines()[-1])
+    assert found["totals"] == ["150", "200"] and found["more"] == [str(OUT_OF_MEMORY), "0"]
+    status = found["status"]
+    assert [session["tenant"] for session in status["sessions"] if session["swapped_in_bytes"]] == [
+        "ada",
+        "bob",
+    ]
+    assert status["gpus"][0]["allocated_bytes"] > status["gpus"][0]["total_bytes"]
+    (cull_after,) = [int(word.split("=")[1]) for word in found["culler"] if word.startswith("--timeout=")]
+    assert cull_after > status["tenants"][0]["hibernate_after_seconds"]
+
+
+def test_slurm_runs_two_jobs_that_ask_for_more_than_the_card_each_within_its_request(on_it):
+    assert "the main job is right" in on_it("python3 -m install.shared_machine slurm")

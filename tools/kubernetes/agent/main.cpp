@@ -1,0 +1,73 @@
+// gpuswap-agent: offers a node's virtual GPU memory to Kubernetes, and puts the pods that get it under the
+// daemon.
+#include "tools/kubernetes/agent/host_files.hpp"
+#include "tools/kubernetes/agent/plugin.hpp"
+#include "tools/kubernetes/agent/quota_file.hpp"
+#include "tools/kubernetes/agent/reporter.hpp"
+#include "tools/kubernetes/service.hpp"
+
+namespace gpuswap::kubernetes {
+namespace {
+
+Result<void> serve_node(const AgentOptions& options) {
+  if (options.unit < granule) return bad_input(cat("--unit must be at least ", granule));
+  auto api = Api::open(options.account);
+  GPUSWAP_TRY(api);
+  auto grants = Grants::open(options.state_dir + "/grants");
+  GPUSWAP_TRY(grants);
+  const auto shim_folder = stage_shim(options.state_dir);
+  GPUSWAP_TRY(shim_folder);
+  Agent agent(options, std::move(*api), std::move(*grants), *shim_folder);
+  std::map<std::string, std::unique_ptr<Plugin>> plugins;
+  if (options.device_plugin) plugins["the device plugin"] = device_plugin(agent);
+  if (options.dra) plugins["the DRA driver"] = dra_driver(agent);
+  Reporter reporter(agent);
+  Troubles troubles;
+  std::string quotas;
+  for (Duration pause = 0s; rest_for(pause);) {
+    const auto status = agent.refresh();
+    troubles.note("asking for the status", status ? Result<void>() : status.error());
+    pause = status ? options.interval : std::min<Duration>(options.interval, 1s);
+    if (status && !options.quotas.empty()) {
+      const auto applied = apply_quota_file(agent, *status);
+      troubles.note("the quota file", applied);
+      quotas = applied ? "applied" : applied.error().message;
+    }
+    if (status) troubles.note("taking back grants", agent.sweep());
+    for (const auto& [name, plugin] : plugins) {
+      if (!agent.report().gpus.empty()) troubles.note(name, plugin->tend());
+    }
+    troubles.note("the node's report", reporter.publish(status, quotas));
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace gpuswap::kubernetes
+
+int main(int argc, char** argv) {
+  using namespace gpuswap;
+  using namespace gpuswap::kubernetes;
+  AgentOptions options{.account = usual_account};
+  CLI::App app("Offers this node's virtual GPU memory to Kubernetes.", "gpuswap-agent");
+  app.add_option("--node", options.node, "This node's name")->required();
+  app.add_flag("--device-plugin", options.device_plugin, "Offer gpuswap.io/memory");
+  app.add_flag("--dra", options.dra, "Offer the GPUs to resource claims");
+  add_parsed(app, "--unit", "The size of one gpuswap.io/memory (1GiB)", parse_size, options.unit);
+  add_parsed(app, "--offer", "For each GPU: a size, or a multiple of the card (2x)", parse_size_or_multiple,
+             options.offer);
+  add_parsed(app, "--idle-after", "When a session's memory is offered again (10m)", parse_interval,
+             options.idle_after);
+  add_parsed(app, "--interval", "How often to measure (10s)", parse_interval, options.interval);
+  app.add_option("--quotas", options.quotas, "The cluster's quota file");
+  app.add_option("--hub-namespace", options.hub_spaces,
+                 "Believe pods' user names only there; may be repeated");
+  app.add_option("--cdi-kind", options.cdi_kind,
+                 "Give pods their GPUs as CDI devices, such as nvidia.com/gpu");
+  app.add_option("--runtime-dir", options.runtime_dir, "The daemon's")->capture_default_str();
+  app.add_option("--state-dir", options.state_dir, "For shims and grants")->capture_default_str();
+  app.add_option("--kubelet-dir", options.kubelet_dir, "The kubelet's")->capture_default_str();
+  app.add_option("--cdi-dir", options.cdi_dir, "Where the runtime reads CDI specs")->capture_default_str();
+  app.add_option("--account", options.account, "The service account's folder")->capture_default_str();
+  return run_service(app, argc, argv, [&] { return serve_node(options); });
+}

@@ -1,0 +1,58 @@
+#include "tools/kubernetes/agent/reporter.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "common/json.hpp"
+#include "common/numbers.hpp"
+#include "common/wall_time.hpp"
+#include "tools/kubernetes/agent/offer.hpp"
+
+namespace gpuswap::kubernetes {
+
+Result<void> Reporter::publish(const Result<Status>& status, const std::string& quotas) {
+  const Instant now = Clock::now();
+  const Duration time = now - std::exchange(measured_, now);
+  NodeReport report = agent_.report();
+  report.quotas = quotas;
+  if (!status) report.problem = status.error().message;
+  const IoCounters before = std::exchange(counters_, read_io_counters());
+  report.io = io_between(before, counters_, time);
+
+  // An average that forgets in about the time after which a session counts as idle.
+  const double weight = 1 - std::exp(-3 * in_seconds(time) / in_seconds(agent_.options.idle_after));
+  activity_.resize(report.gpus.size());
+  const auto latest = status && last_ ? activity_between(*last_, *status, time) : activity_;
+  for (std::size_t gpu = 0; gpu < activity_.size(); ++gpu) {
+    activity_[gpu] += weight * (latest.at(gpu) - activity_[gpu]);
+    report.gpus[gpu].activity = rounded(activity_[gpu], 3);
+  }
+  if (status) last_ = *status;
+
+  if (node_uid_.empty()) {
+    const auto node = agent_.api.get("/api/v1/nodes/" + report.node);
+    GPUSWAP_TRY(node);
+    node_uid_ = uid_of(*node);
+  }
+  std::string renewed = iso_text(wall_now());
+  renewed.insert(renewed.size() - 1, ".000000");
+  const Object owner{{"apiVersion", "v1"}, {"kind", "Node"}, {"name", report.node}, {"uid", node_uid_}};
+  const Object lease{
+      {"apiVersion", "coordination.k8s.io/v1"},
+      {"kind", "Lease"},
+      {"metadata",
+       {{"name", "node-" + report.node},
+        {"labels", {{report_label, "true"}}},
+        {"annotations", {{report_annotation, as_json::dump(as_json::write(report), -1)}}},
+        {"ownerReferences", Object::array({owner})}}},
+      {"spec",
+       {{"holderIdentity", report.node},
+        {"renewTime", renewed},
+        {"leaseDurationSeconds", std::max<std::int64_t>(60, 6 * agent_.options.interval / 1s)}}}};
+  GPUSWAP_TRY(agent_.api.apply(
+      cat("/apis/coordination.k8s.io/v1/namespaces/", agent_.api.own_space(), "/leases/", name_of(lease)),
+      lease));
+  return {};
+}
+
+}  // namespace gpuswap::kubernetes

@@ -1,0 +1,38 @@
+// A client of the Kubernetes API server, with a pod's service account.
+#pragma once
+
+#include <functional>
+
+#include "tools/kubernetes/objects.hpp"
+
+namespace gpuswap::kubernetes {
+
+constexpr int not_found = 404;
+
+// Any thread may use it. An error's code is the HTTP status.
+class Api {
+ public:
+  // `account` is the folder with token, ca.crt and namespace.
+  static Result<Api> open(const std::string& account);
+
+  [[nodiscard]] const std::string& own_space() const { return space_; }
+
+  Result<Object> get(const std::string& path) const;
+  // Makes the object, or sets the fields that it has and unsets those that we set before.
+  Result<Object> apply(const std::string& path, const Object& object) const;
+  Result<Object> patch(const std::string& path, const Object& changes) const;
+  // `path` has a query. It returns after a minute, or when `take` says no to an event.
+  Result<void> watch(const std::string& path, const std::function<bool(const Object&)>& take) const;
+
+ private:
+  using Receiver = std::function<bool(std::string_view)>;
+  Result<Object> send(const char* method, const std::string& path, const char* type, const Object& body,
+                      const Receiver& receiver = {}) const;
+
+  std::string host_;
+  int port_ = 0;
+  std::string account_;
+  std::string space_;
+};
+
+}  // namespace gpuswap::kubernetes

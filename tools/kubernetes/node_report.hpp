@@ -1,0 +1,47 @@
+// What a node's agent measures. It travels to the scheduler as JSON, in an annotation of the node's Lease.
+#pragma once
+
+#include <vector>
+
+#include "common/fields.hpp"
+#include "common/units.hpp"
+
+namespace gpuswap::kubernetes {
+
+constexpr const char* report_annotation = "gpuswap.io/report";
+constexpr const char* report_label = "gpuswap.io/node-report";
+
+struct GpuReport {
+  std::string uuid;
+  Bytes total_bytes;
+  Bytes granted_bytes;    // to pods
+  Bytes allocated_bytes;  // by their programs
+  Bytes in_use_bytes;     // by those that have computed lately, with all that cannot leave the card
+  Bytes idle_bytes;       // by the others
+  double activity = 0;    // the part of the time for which it has had work lately
+  GPUSWAP_FIELDS(FIELD(uuid), FIELD(total_bytes), FIELD(granted_bytes), FIELD(allocated_bytes),
+                 FIELD(in_use_bytes), FIELD(idle_bytes), FIELD(activity))
+};
+
+struct IoReport {
+  double network_mbps = 0;
+  double storage_mbps = 0;
+  double io_cpu_milli = 0;  // in interrupts
+  double io_stall = 0;      // the part of the last minute in which some task waited for I/O
+  GPUSWAP_FIELDS(FIELD(network_mbps), FIELD(storage_mbps), FIELD(io_cpu_milli), FIELD(io_stall))
+};
+
+struct NodeReport {
+  std::string node;
+  std::string problem;  // why it takes no pod now, or empty
+  std::string quotas;   // what became of the cluster's quota file here
+  Bytes unit_bytes;     // of gpuswap.io/memory
+  Bytes most_per_gpu_bytes;
+  Bytes backable_bytes;
+  std::vector<GpuReport> gpus;
+  IoReport io;
+  GPUSWAP_FIELDS(FIELD(node), FIELD(problem), FIELD(quotas), FIELD(unit_bytes), FIELD(most_per_gpu_bytes),
+                 FIELD(backable_bytes), FIELD(gpus), FIELD(io))
+};
+
+}  // namespace gpuswap::kubernetes

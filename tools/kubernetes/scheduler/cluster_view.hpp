@@ -1,0 +1,53 @@
+// The cluster's nodes, pods and reports, kept up to date by watching the API server.
+#pragma once
+
+#include <mutex>
+
+#include "common/wall_time.hpp"
+#include "tools/kubernetes/api.hpp"
+#include "tools/kubernetes/scheduler/ranking.hpp"
+
+namespace gpuswap::kubernetes {
+
+// An error names the annotation that cannot be read.
+Result<PodNeeds> needs_of(const Object& pod);
+
+// Any thread may use it. It must last as long as the process.
+class ClusterView {
+ public:
+  explicit ClusterView(const Api& api);
+
+  struct Snapshot {
+    std::vector<NodeState> nodes;  // as they were asked for; one without a fresh report has a problem
+    std::map<PodNeeds, int> mix;
+  };
+  [[nodiscard]] Snapshot snapshot(const std::vector<std::string>& names) const;
+  // Whether it has read everything once.
+  [[nodiscard]] bool ready() const;
+
+ private:
+  struct Pod {
+    PodNeeds needs;
+    std::string node;
+    WallTime bound;
+  };
+  struct Lease {
+    NodeReport report;
+    WallTime expires;
+  };
+
+  template <class Item>
+  void follow(const Api& api, const std::string& path, std::map<std::string, Item>& items,
+              Item (*digest)(const Object&));
+  static Pod digest_pod(const Object& pod);
+  static Lease digest_lease(const Object& lease);
+
+  mutable std::mutex mutex_;  // over what follows, which is by namespace and name
+  std::map<std::string, NodeState> nodes_;
+  std::map<std::string, Pod> pods_;
+  std::map<std::string, Lease> leases_;
+  std::string space_;
+  int unread_ = 3;
+};
+
+}  // namespace gpuswap::kubernetes
