@@ -6,6 +6,7 @@ add_library(gpuswap_common STATIC
   checksum.cpp
   connection.cpp
   csv.cpp
+  envelope.cpp
   fd.cpp
   files.cpp
   fingerprint.cpp

@@ -127,6 +127,26 @@ struct History {
   GPUSWAP_FIELDS(FIELD(from), FIELD(to), FIELD(measured_seconds), FIELD(rows))
 };
 
+// The history as it is stored, a part at a time. Answered with Periods.
+struct GetPeriods {
+  static constexpr std::string_view type = "get_periods";
+  std::uint64_t from = 0;  // in seconds since 1970
+  GPUSWAP_FIELDS(FIELD(from))
+};
+
+constexpr std::string_view history_heading =
+    "node,start,length,measured_seconds,gpu,total_bytes,tenant,group,allocated_byte_seconds,resident_byte_"
+    "seconds,"
+    "computing_byte_seconds,holding_seconds,computing_seconds\n";
+
+struct Periods {
+  static constexpr std::string_view type = "periods";
+  std::string
+      rows;  // of CSV, under history_heading: for each period and GPU, one for each tenant or one alone
+  std::optional<std::uint64_t> next;  // what to ask for, if there is more
+  GPUSWAP_FIELDS(FIELD(rows), FIELD(next))
+};
+
 enum class AttachVerb { list, attach, detach };
 constexpr std::string_view spellings(AttachVerb) { return "list attach detach"; }
 

@@ -8,7 +8,9 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <system_error>
+#include <vector>
 
 #include "common/text.hpp"
 
@@ -64,6 +66,21 @@ Fd Passed::take() {
   Fd oldest = std::move(waiting_.front());
   waiting_.pop_front();
   return oldest;
+}
+
+void close_all_but(int kept) {
+  std::vector<int> all;  // closefrom needs glibc 2.34
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+    all.push_back(std::stoi(entry.path().filename()));
+  for (const int fd : all) {
+    if (fd != kept) close(fd);
+  }
+  int null = -1;
+  do {
+    null = open("/dev/null", O_RDWR);
+  } while (null >= 0 && null <= STDERR_FILENO);
+  close(null);
 }
 
 Error system_error(std::string_view what) {

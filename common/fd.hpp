@@ -32,6 +32,9 @@ class Fd {
 // "`what`: " and the words for the current errno.
 Error system_error(std::string_view what);
 
+// For a process that leaves its parent. The standard streams that are not kept become /dev/null.
+void close_all_but(int kept);
+
 // Both make non-blocking, close-on-exec sockets, and accept a `folder` of any length.
 Result<Fd> connect_socket(const std::string& folder, std::string_view name);
 Result<Fd> listen_socket(const std::string& folder, std::string_view name);

@@ -110,6 +110,8 @@ Result<LaunchSettings> LaunchSettings::from_environment() {
   GPUSWAP_TRY(read("GPUSWAP_CONNECT_TIMEOUT", parse_duration, settings.connect_timeout));
   GPUSWAP_TRY(read("GPUSWAP_SHARES", parse_shares, settings.shares));
   GPUSWAP_TRY(read("GPUSWAP_COMMAND_PID", parse_pid, settings.command_pid));
+  GPUSWAP_TRY(read("GPUSWAP_PROFILED", parse_switch, settings.profiled));
+  settings.tag = variable("GPUSWAP_TAG").value_or("");
   settings.name = variable("GPUSWAP_NAME").value_or("");
   if (const auto choices = variable("GPUSWAP_GPU_CHOICES"); choices && settings.gpus.empty()) {
     for (const std::string_view gpu : split(*choices, ',')) settings.gpu_choices.emplace_back(gpu);

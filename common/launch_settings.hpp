@@ -19,6 +19,8 @@ struct LaunchSettings {
   // Only `gpuswap run` sets these.
   std::vector<Share> shares;  // outermost first
   std::uint64_t command_pid = 0;
+  std::string tag;
+  bool profiled = false;
   std::string personal_daemon;  // the program to run if the daemon is gone
 
   // `shares`, and after them `quota`.

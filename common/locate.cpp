@@ -35,13 +35,15 @@ std::optional<std::string> variable(const char* name) {
   return value;
 }
 
+Result<std::string> personal_state_folder() { return xdg_folder("XDG_STATE_HOME", ".local/state"); }
+
 Result<Location> locate_daemon() {
   if (const auto folder = variable("GPUSWAP_DIR")) return Location{*folder};
   const std::string system_socket = cat(system_runtime_dir, "/", client_socket);
   if (access(system_config_file, F_OK) == 0 || access(system_socket.c_str(), F_OK) == 0) {
     return Location{system_runtime_dir};
   }
-  const auto state = xdg_folder("XDG_STATE_HOME", ".local/state");
+  const auto state = personal_state_folder();
   GPUSWAP_TRY(state);
   utsname machine{};
   uname(&machine);  // home folders are often shared between hosts

@@ -22,6 +22,9 @@ struct Location {
 
 Result<Location> locate_daemon();
 
+// Where a user's own daemons and evidence are kept.
+Result<std::string> personal_state_folder();
+
 // The personal daemon's settings. The file need not exist.
 Result<std::string> personal_config_file();
 

@@ -6,6 +6,7 @@
 
 #include "common/admin_messages.hpp"
 #include "common/command_messages.hpp"
+#include "common/envelope.hpp"
 
 namespace gpuswap {
 
@@ -39,7 +40,8 @@ using AnyMessage =
                  RemoveQuota, Reclaim, Reclaimed, Export, Join, Borrow, Lent, TestOverflow, SelfTest, Look,
                  Control, Controlled, Choose, Chosen, Spill, Spilled, DropSpill, GetSites, Sites, Return,
                  Move, ChangeLimits, Changes, GetLimits, Limits, GetAudit, Audit, GetHistory, History, Attach,
-                 Attachments, Drain, Users, Examine, Findings>;
+                 Attachments, Drain, Users, Examine, Findings, KernelSeen, Measure, GetEnvelopes, Envelopes,
+                 Admit, GetPeriods, Periods>;
 
 // A class of its own, so that copying and destroying so many alternatives is compiled once.
 struct Message : AnyMessage {

@@ -109,9 +109,13 @@ struct Hello {
   std::uint64_t identity = 0;        // random, and the same under every daemon
   std::vector<std::string> visible;  // the GPUs that its driver shows
   std::vector<std::string> choices;  // those that `--gpus auto` chose among: indexes, UUIDs, or "all"
+  std::string program;               // a digest of its executable and command line
+  std::string tag;                   // given by `gpuswap profile`, `fit` or `run --fit`
+  bool profiled = false;
   GPUSWAP_FIELDS(FIELD(name), FIELD(priority), FIELD(oversize), FIELD(shares), FIELD(command_pid),
                  FIELD(idle_ms), FIELD(allocated), FIELD(pieces), FIELD(store_end), FIELD(report),
-                 FIELD(foreign), FIELD(identity), FIELD(visible), FIELD(choices))
+                 FIELD(foreign), FIELD(identity), FIELD(visible), FIELD(choices), FIELD(program), FIELD(tag),
+                 FIELD(profiled))
 };
 
 struct Allocate {

@@ -12,7 +12,7 @@ namespace {
 using as_json::dump, as_json::ParsedJson, as_json::read, as_json::write, as_json::write_object;
 using Length = std::uint32_t;
 
-struct Envelope {
+struct Heading {
   std::uint64_t version = 0;
   RequestId id = 0;
   std::string type;
@@ -35,15 +35,15 @@ Result<Message> read_message(std::string_view type, const ParsedJson& json) {
 Result<Frame> decode(std::string_view text) {
   const auto json = as_json::parse(text);
   GPUSWAP_TRY(json);
-  Envelope envelope;
-  GPUSWAP_TRY(read(*json, envelope));
-  if (envelope.version == 0 || envelope.version > protocol_version) {
+  Heading heading;
+  GPUSWAP_TRY(read(*json, heading));
+  if (heading.version == 0 || heading.version > protocol_version) {
     return bad_input(
-        cat("it has protocol version ", envelope.version, ", and this side speaks ", protocol_version));
+        cat("it has protocol version ", heading.version, ", and this side speaks ", protocol_version));
   }
-  auto message = read_message(envelope.type, *json);
+  auto message = read_message(heading.type, *json);
   GPUSWAP_TRY(message);
-  return Frame{envelope.id, std::move(*message)};
+  return Frame{heading.id, std::move(*message)};
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ Result<Frame> decode(std::string_view text) {
 std::string encode(const Frame& frame) {
   const std::string text = std::visit(
       [&](const auto& message) {
-        return dump(write_object(Envelope{protocol_version, frame.id, std::string(message.type)}, message),
+        return dump(write_object(Heading{protocol_version, frame.id, std::string(message.type)}, message),
                     -1);
       },
       static_cast<const AnyMessage&>(frame.message));

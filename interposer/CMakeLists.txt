@@ -50,6 +50,7 @@ add_library(gpuswap_calls STATIC
   calls/memory.cpp
   calls/pools.cpp
   calls/process.cpp
+  calls/profiler.cpp
   calls/room.cpp
   calls/sharing.cpp
   calls/virtual_memory.cpp)
@@ -77,12 +78,14 @@ add_library(gpuswap_hooks OBJECT
   cuda/lookup.cpp
   cuda/pointers.cpp
   cuda/process.cpp
+  cuda/profile.cpp
   cuda/transfers.cpp
   hip/dispatch.cpp
   hip/hip_backend.cpp
   hip/memory.cpp
   hip/pointers.cpp
   hip/process.cpp
+  hip/profile.cpp
   hip/runtime.cpp
   hip/work.cpp
   hooks/hook_table.cpp

@@ -28,7 +28,7 @@ endif()
 install(TARGETS gpuswap gpuswapd gpuswap-probe DESTINATION ${bin})
 install(TARGETS gpuswap_shim DESTINATION ${top}/lib)
 install(DIRECTORY ${share}/ DESTINATION ${top}/share PATTERN __pycache__ EXCLUDE)
-install(FILES gpuswap.toml scenario.toml monitoring/alerts.yml monitoring/dashboard.json
+install(FILES day.toml gpuswap.toml scenario.toml monitoring/alerts.yml monitoring/dashboard.json
         DESTINATION ${top}/share/gpuswap)
 install(DIRECTORY jupyterhub slurm DESTINATION ${top}/share/gpuswap USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${top}/share/doc/gpuswap)

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "common/csv.hpp"
+#include "common/numbers.hpp"
 #include "common/text.hpp"
 
 namespace gpuswap {
@@ -152,6 +154,32 @@ Result<History> HistoryStore::summary(WallTime since, Breakdown by,
           " FROM usage WHERE start >= ? AND (? OR tenant = ?) GROUP BY 1 ORDER BY 2 DESC, 1"));
   GPUSWAP_TRY(select.each(take_row, first, !tenant, tenant.value_or("")));
   return history;
+}
+
+Result<Periods> HistoryStore::periods(std::uint64_t from, const std::string& node) {
+  constexpr std::int64_t most_periods = 500;
+  Periods found;
+  std::int64_t last = 0;
+  const auto take = [&](Row& row) {
+    last = row.integer(0) + row.integer(1);
+    std::vector<std::string> cells{node, iso_text(WallTime(row.integer(0) * 1s)), row.text(1),
+                                   fixed(row.real(2), 3)};
+    for (int column = 3; column < 7; ++column) cells.push_back(row.text(column));
+    for (int column = 7; column < 12; ++column) cells.push_back(fixed(row.real(column), column < 10 ? 0 : 3));
+    found.rows += csv_row(cells);
+  };
+  auto select = database_.prepare(
+      "SELECT period.start, length, measured_seconds, uuid, total_bytes, ifnull(tenant, ''), "
+      "ifnull(group_name, ''), "
+      "allocated_byte_seconds, resident_byte_seconds, computing_byte_seconds, holding_seconds, "
+      "computing_seconds FROM "
+      "(SELECT * FROM periods WHERE start > ?1 - 86400 AND start + length > ?1 ORDER BY start LIMIT ?2) AS "
+      "period JOIN gpus "
+      "LEFT JOIN usage ON usage.start = period.start AND usage.gpu = uuid ORDER BY period.start, uuid");
+  GPUSWAP_TRY(
+      select.each(take, static_cast<std::int64_t>(std::min<std::uint64_t>(from, 1ULL << 40)), most_periods));
+  if (!found.rows.empty()) found.next = last;
+  return found;
 }
 
 }  // namespace gpuswap

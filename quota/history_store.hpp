@@ -34,6 +34,8 @@ class HistoryStore {
   Result<void> add(const Period& period, Bytes largest_file);
   // Over the periods that end after `since`. With a `tenant`, only their use counts.
   Result<History> summary(WallTime since, Breakdown by, const std::optional<std::string>& tenant);
+  // Some of those that end after `from`.
+  Result<Periods> periods(std::uint64_t from, const std::string& node);
 
  private:
   explicit HistoryStore(Database database) : database_(std::move(database)) {}

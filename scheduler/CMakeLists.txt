@@ -21,3 +21,27 @@ add_library(gpuswap_plan STATIC
   plan/search.cpp)
 target_link_libraries(gpuswap_plan PUBLIC gpuswap_toml)
 compile_in_batches(gpuswap_plan)
+
+add_library(gpuswap_fit STATIC
+  fit/canary.cpp
+  fit/certificate.cpp
+  fit/evidence.cpp
+  fit/hard_fit.cpp
+  fit/interference.cpp
+  fit/occupancy.cpp
+  fit/profile.cpp)
+target_link_libraries(gpuswap_fit PUBLIC gpuswap_common)
+compile_in_batches(gpuswap_fit)
+
+add_library(gpuswap_usage STATIC
+  usage/books.cpp
+  usage/columns.cpp
+  usage/demand.cpp
+  usage/history_log.cpp
+  usage/page.cpp
+  usage/report.cpp
+  usage/sample_log.cpp
+  usage/stamps.cpp
+  usage/tracks.cpp)
+target_link_libraries(gpuswap_usage PUBLIC gpuswap_common)
+compile_in_batches(gpuswap_usage)

@@ -12,7 +12,7 @@ cp -r build/share "$bundle/build"
 cp build/lib/libgpuswap.so "$bundle/build/lib"
 cp build/lib/tests/lib{neighbour,plugin}.so "$bundle/build/lib/tests"
 find "$bundle"/build/{bin,lib} -type f -exec strip --strip-unneeded {} +
-ldd build/bin/gpuswapd | awk '/mimalloc|sqlite|prometheus|civetweb/ { print $3 }' | xargs cp -t "$bundle/build/lib/system"
+ldd build/bin/gpuswap{,d} | awk '/mimalloc|sqlite|prometheus|civetweb|ncurses|tinfo/ { print $3 }' | xargs cp -t "$bundle/build/lib/system"
 
 cp -r tests/{clients,conftest.py,e2e,formats,hardware,harness} "$bundle/tests"
 cp pyproject.toml LICENSE "$bundle"

@@ -37,6 +37,7 @@ add_library(gpuswap_daemon STATIC
   node_control.cpp
   node_disk.cpp
   node_examine.cpp
+  node_fit.cpp
   node_growth.cpp
   node_launch.cpp
   node_limits.cpp
@@ -53,6 +54,7 @@ add_library(gpuswap_daemon STATIC
   nvml_monitor.cpp
   processes.cpp
   recorder.cpp
+  rhythm.cpp
   runtime_folder.cpp
   self_tests.cpp
   server.cpp
@@ -61,7 +63,8 @@ add_library(gpuswap_daemon STATIC
   settings.cpp
   spill_folder.cpp
   timesheet.cpp
-  wake_rates.cpp)
+  wake_rates.cpp
+  workload.cpp)
 target_link_libraries(gpuswap_daemon
   PUBLIC gpuswap_policy gpuswap_quota
   PRIVATE nvidia_headers ${PROMETHEUS_PULL} ${PROMETHEUS_CORE} ${URING} Threads::Threads ${CMAKE_DL_LIBS})

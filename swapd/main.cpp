@@ -7,7 +7,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
-#include <filesystem>
 
 #include "common/locate.hpp"
 #include "common/log.hpp"
@@ -19,17 +18,6 @@
 namespace gpuswap {
 namespace {
 
-// closefrom needs glibc 2.34.
-void close_inherited() {
-  std::vector<int> inherited;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
-    inherited.push_back(std::stoi(entry.path().filename()));
-  for (const int fd : inherited) {
-    if (fd > STDERR_FILENO) close(fd);
-  }
-}
-
 // Leaves the terminal, the descriptors and the signal state of whoever started us. Standard error stays
 // until the daemon listens, since that is where they learn why it did not.
 Result<void> detach() {
@@ -37,11 +25,7 @@ Result<void> detach() {
   if (child < 0) return system_error("fork");
   if (child > 0) _exit(0);
   setsid();
-  close_inherited();
-  const int null = open("/dev/null", O_RDWR);
-  if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
-    return system_error("/dev/null");
-  if (null > STDERR_FILENO) close(null);
+  close_all_but(STDERR_FILENO);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -72,6 +56,20 @@ Result<void> check(const Invocation& invocation) {
   std::printf("The settings are valid. Sockets in %s, state in %s, host budget %s.\n",
               settings->runtime_dir.c_str(), settings->state_dir.c_str(),
               to_text(settings->host_bytes).c_str());
+  return {};
+}
+
+Result<void> export_history(const std::string& path) {
+  if (access(path.c_str(), R_OK) != 0) return bad_input(system_error(path).message);
+  auto store = HistoryStore::open(path);
+  GPUSWAP_TRY(store);
+  std::fputs(std::string(history_heading).c_str(), stdout);
+  for (std::optional<std::uint64_t> from = 0; from;) {
+    const auto periods = store->periods(*from, path);
+    GPUSWAP_TRY(periods);
+    std::fputs(periods->rows.c_str(), stdout);
+    from = periods->next;
+  }
   return {};
 }
 
@@ -127,6 +125,7 @@ Result<void> serve(const Invocation& invocation) {
 int main(int argc, char** argv) {
   gpuswap::Invocation options;
   bool only_check = false;
+  std::string history;
   CLI::App app("The gpuswap daemon: it enforces quotas, and decides whose memory is on each GPU.",
                "gpuswapd");
   app.set_version_flag("--version", gpuswap::release);
@@ -135,12 +134,15 @@ int main(int argc, char** argv) {
       ->type_name("FILE");
   app.add_flag("--check", only_check, "Check the settings and exit");
   app.add_option("--personal", options.personal_folder)->group("");  // how `gpuswap run` starts one
+  app.add_option("--export-history", history)->group("");  // how `gpuswap report` reads a history.db
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  const auto outcome = only_check ? gpuswap::check(options) : gpuswap::serve(options);
+  const auto outcome = !history.empty() ? gpuswap::export_history(history)
+                       : only_check     ? gpuswap::check(options)
+                                        : gpuswap::serve(options);
   if (outcome) return 0;
   gpuswap::log::error(outcome.error().message);
   return outcome.error().kind == gpuswap::Error::Kind::bad_input ? 2 : 1;

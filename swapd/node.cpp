@@ -154,6 +154,9 @@ Result<void> Node::open_session(const Asked& asked, const Hello& hello, Fd store
   Session& session = sessions_[id] = {id, asked.peer, tenant, plain_text(hello.name), hello.oversize};
   for (const Share& share : shares) session.smallest_share = std::min(session.smallest_share, share.bytes);
   session.identity = hello.identity;
+  session.program = plain_text(hello.program);
+  session.tag = plain_text(hello.tag);
+  session.profiled = hello.profiled;
   session.command_pid = hello.command_pid;
   session.suspended = hello.report.suspended;
   session.asked_priority = hello.priority;
@@ -186,8 +189,12 @@ void Node::closed(PeerId peer) {
   std::erase_if(reclamations_, [&](const Reclamation& job) { return job.asked.peer.id == peer; });
   std::erase_if(reservations_, [&](const Reservation& room) { return room.asked.peer.id == peer; });
   std::erase_if(line_for_contexts_, [&](const auto& entry) { return entry.first.id == peer; });
+  recordings_.erase(peer);
   const auto known = session_of_.extract(peer);
   if (!known) return;
+  Session& ending = sessions_.at(known.mapped());
+  ending.report.busy = ending.report.wants = false;
+  note_workload(ending, Clock::now());
   const Session session = std::move(sessions_.extract(known.mapped()).mapped());
   for (GpuIndex gpu = 0; gpu < gpus_.size(); ++gpu)
     gpus_[gpu].expect_return(session.gpus[gpu].committed() + session.gpus[gpu].unswappable(), Clock::now());
@@ -207,8 +214,10 @@ Node::Answer Node::handle(Session& session, const Asked& /*asked*/, const Report
   };
   meter_.count_swaps(account_of(session), more(report.swapped_in, session.report.swapped_in),
                      more(report.swapped_out, session.report.swapped_out));
+  const std::uint64_t new_launches = more(report.launches, session.report.launches);
   session.update(report, *presences, now);
   bound_claims(session);
+  note_workload(session, now, new_launches);
   if (granted != never && session.turn.whole) wake_rates_.note(session.wake, now - granted);
   if (has_its_grant(session, now) && !session.waiting_since) plan_may_wait_until_ = session.granted_until;
   return {Done{}};

@@ -81,6 +81,21 @@ class Node final : public Server::Handler {
     Instant until;
   };
 
+  // The sessions of one tag, for as long as the connection that asked for them lasts.
+  struct Recording {
+    std::string tenant;
+    std::string tag;
+    Workload workload;
+  };
+
+  struct Admission {
+    std::string tenant;
+    std::string tag;
+    Instant since;
+    Envelope envelope;
+    std::set<GpuIndex> gpus;
+  };
+
   struct Reclamation {
     struct Target {
       ReclaimedSession outcome;
@@ -249,6 +264,16 @@ class Node final : public Server::Handler {
   Answer command(const Asked& asked, const Launch& request);
   Answer command(const Asked& asked, const Choose& request);
 
+  // node_fit.cpp: envelopes, and what certificates have admitted.
+  void note_workload(Session& session, Instant now, std::uint64_t new_launches = 0);
+  Answer handle(Session& session, const Asked& asked, const KernelSeen& seen);
+  Answer command(const Asked& asked, const GetEnvelopes& request);
+  Answer command(const Asked& asked, const Admit& request);
+  [[nodiscard]] Resident resident_of(const Session& session, GpuIndex gpu, Instant now) const;
+  [[nodiscard]] std::vector<Resident> residents_on(GpuIndex gpu, const std::string& tenant,
+                                                   const std::string& tag, Instant now) const;
+  Bytes quota_left(const Peer& peer, GpuIndex gpu);
+
   // node_reclaim.cpp: parking and hibernating on request.
   Answer command(const Asked& asked, const Reclaim& request);
   // The request that is at work on the session, or null.
@@ -262,6 +287,8 @@ class Node final : public Server::Handler {
   void read_meter(Instant now);
   void record_use(Instant now, bool last = false);
   Answer command(const Asked& asked, const GetHistory& request);
+  Answer command(const Asked& asked, const GetPeriods& request);
+  Answer ask_history(const Asked& asked, std::function<Result<Message>(HistoryStore&)> query);
   void serve_metrics();
 
   // node_upkeep.cpp: reloading the settings, observing, and draining.
@@ -302,6 +329,9 @@ class Node final : public Server::Handler {
   std::map<std::uint64_t, Pending> inquiries_;  // the same
   std::uint64_t last_ticket_ = 0;
   std::map<std::uint64_t, Newcomer> newcomers_;  // by pid
+  std::map<PeerId, Recording> recordings_;
+  std::map<std::uint64_t, Admission> admissions_;
+  std::uint64_t last_admission_ = 0;
   std::optional<Instant> admit_from_;
   std::vector<std::pair<Peer, Frame>> held_admissions_;
   std::list<std::pair<Peer, Frame>> line_for_contexts_;

@@ -72,6 +72,7 @@ void Node::charge(Session& session, GpuIndex gpu, const Allocate& request) {
   slice.largest_chunk = std::max(slice.largest_chunk, chunk_of(request));
   ledger_.charge(session.id, gpu, request.bytes);
   note_peak(session.tenant);
+  note_workload(session, Clock::now());
   for (const std::uint64_t pid : {session.peer.pid, session.command_pid}) newcomers_.erase(pid);
 }
 

@@ -1,4 +1,6 @@
 // Metering the sessions, for the history and for Prometheus.
+#include <sys/utsname.h>
+
 #include "common/log.hpp"
 #include "swapd/metrics.hpp"
 #include "swapd/node.hpp"
@@ -52,11 +54,32 @@ Node::Answer Node::command(const Asked& asked, const GetHistory& request) {
   if (recorder_.busy()) return Error{"the history is busy; try again"};
   record_use(Clock::now());
   const auto only = asked.peer.admin ? std::nullopt : std::optional(tenant_of(asked.peer));
-  GPUSWAP_TRY(recorder_.summarise(*since, request.by, only, [this, asked](Result<History> history) {
-    if (history) history->to = std::min(history->to, iso_text(wall_now()));  // the last period is not over
-    server_.send(asked.peer.id, {asked.id, history ? Message(*history) : to_reply(history.error())});
+  return ask_history(asked, [since = *since, by = request.by, only](HistoryStore& store) -> Result<Message> {
+    auto history = store.summary(since, by, only);
+    GPUSWAP_TRY(history);
+    history->to = std::min(history->to, iso_text(wall_now()));  // the last period is not over
+    return Message(*history);
+  });
+}
+
+Node::Answer Node::command(const Asked& asked, const GetPeriods& request) {
+  GPUSWAP_TRY(require_admin(asked.peer, "read everyone's history"));
+  if (recorder_.busy()) return Error{"the history is busy; try again"};
+  record_use(Clock::now());
+  return ask_history(asked, [from = request.from](HistoryStore& store) -> Result<Message> {
+    utsname machine{};
+    uname(&machine);
+    const auto periods = store.periods(from, machine.nodename);
+    GPUSWAP_TRY(periods);
+    return Message(*periods);
+  });
+}
+
+Node::Answer Node::ask_history(const Asked& asked, std::function<Result<Message>(HistoryStore&)> query) {
+  GPUSWAP_TRY(recorder_.read(std::move(query), [this, asked](const Result<Message>& reply) {
+    server_.send(asked.peer.id, {asked.id, reply ? *reply : to_reply(reply.error())});
   }));
-  return std::optional<Message>();
+  return no_reply;
 }
 
 // A port that is taken is no reason to keep the GPUs from their users.

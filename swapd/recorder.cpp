@@ -77,18 +77,18 @@ void Recorder::record(std::vector<Period::Row> rows, Instant now, bool last) {
   offload(add, [this](const Result<void>& outcome) { note(outcome); });
 }
 
-Result<void> Recorder::summarise(WallTime since, Breakdown by, const std::optional<std::string>& tenant,
-                                 std::function<void(Result<History>)> then) {
+Result<void> Recorder::read(std::function<Result<Message>(HistoryStore&)> query,
+                            std::function<void(const Result<Message>&)> then) {
   if (!largest_file_.positive()) return Error{"the daemon keeps no history: its history.max_size is 0"};
-  const auto found = std::make_shared<History>();
-  const auto read = [=](HistoryStore& store) -> Result<void> {
-    auto summary = store.summary(since, by, tenant);
-    GPUSWAP_TRY(summary);
-    *found = std::move(*summary);
+  const auto found = std::make_shared<Message>();
+  const auto use = [found, query = std::move(query)](HistoryStore& store) -> Result<void> {
+    auto reply = query(store);
+    GPUSWAP_TRY(reply);
+    *found = std::move(*reply);
     return {};
   };
-  offload(read, [found, then = std::move(then)](const Result<void>& outcome) {
-    then(outcome ? Result<History>(*found) : outcome.error());
+  offload(use, [found, then = std::move(then)](const Result<void>& outcome) {
+    then(outcome ? Result<Message>(std::move(*found)) : outcome.error());
   });
   return {};
 }

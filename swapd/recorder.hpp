@@ -24,8 +24,8 @@ class Recorder {
   // `rows` are what was used since the last call. With `last`, they are written before it returns.
   void record(std::vector<Period::Row> rows, Instant now, bool last = false);
   // It counts all that has been recorded so far.
-  Result<void> summarise(WallTime since, Breakdown by, const std::optional<std::string>& tenant,
-                         std::function<void(Result<History>)> then);
+  Result<void> read(std::function<Result<Message>(HistoryStore&)> query,
+                    std::function<void(const Result<Message>&)> then);
 
   // Why the last write failed, or empty.
   [[nodiscard]] const std::string& problem() const { return problem_; }

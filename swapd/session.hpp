@@ -7,6 +7,7 @@
 #include "swapd/server.hpp"
 #include "swapd/timesheet.hpp"
 #include "swapd/wake_rates.hpp"
+#include "swapd/workload.hpp"
 
 namespace gpuswap {
 
@@ -59,6 +60,12 @@ struct Session {
   std::map<std::size_t, bool> homes;  // the GPUs that it may come back on, and whether it sees each
   std::string why_not_released;
 
+  std::string program;  // empty for a shim that is too old to be measured
+  std::string tag;
+  bool profiled = false;
+  Instant measured_until = Instant::min();
+  Workload workload;
+
   std::optional<Instant> waiting_since;
   bool waits_to_wake = false;     // that wait began with memory off the card
   bool waited_suspended = false;  // it has been suspended in that wait
@@ -90,6 +97,9 @@ struct Session {
   [[nodiscard]] Bytes off_card() const { return sum(&Slice::parked) + sum(&Slice::on_disk); }
   [[nodiscard]] bool oversize_on(Bytes card) const {
     return oversize || (smallest_share > card && smallest_share != largest_size);
+  }
+  [[nodiscard]] bool has_tag(const std::string& owner, const std::string& wanted) const {
+    return !tag.empty() && tag == wanted && tenant == owner;
   }
   // Whether `text` is its id or its name.
   [[nodiscard]] bool is_called(const std::string& text) const;

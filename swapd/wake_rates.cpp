@@ -16,7 +16,9 @@ double count(Bytes size) { return static_cast<double>(size.count()); }
 
 void WakeRates::note(const Wake& wake, Duration took) {
   if (wake.bytes < least_telling) return;
-  (wake.from_disk * 2 > wake.bytes ? from_disk_ : from_host_) = in_seconds(took) / count(wake.bytes);
+  (wake.from_disk * 2 > wake.bytes ? from_disk_ : from_host_) =
+      std::max(in_seconds(took), 0.001) / count(wake.bytes);
+  measured_ = measured_ || wake.from_disk * 2 <= wake.bytes;
 }
 
 Duration WakeRates::time_for(const Wake& wake) const {

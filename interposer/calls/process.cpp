@@ -78,6 +78,7 @@ Result<Process*> Process::start() {
     GPUSWAP_TRY(settings);
     const auto location = locate_daemon();
     GPUSWAP_TRY(location);
+    profiling = settings->profiled;
     const auto opened = api.open(*location, std::move(*settings));
     GPUSWAP_TRY(opened);
     made_process = *opened;

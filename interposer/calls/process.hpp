@@ -3,6 +3,7 @@
 
 #include "interposer/calls/call.hpp"
 #include "interposer/calls/graphs.hpp"
+#include "interposer/calls/profiler.hpp"
 
 namespace gpuswap::shim::calls {
 
@@ -76,6 +77,7 @@ class Process {
   Session session;
   Graphs graphs;
   StreamNumbers stream_numbers;
+  Profiler profiler;
 
  protected:
   Process(Backend& opened, const GraphCalls& graph_calls, const Location& location, LaunchSettings settings);

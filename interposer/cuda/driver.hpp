@@ -25,6 +25,7 @@
   F(event_query, cuEventQuery, 2000)                      \
   F(event_record, cuEventRecord, 2000)                    \
   F(error_name, cuGetErrorName, 6000)                     \
+  F(function_attribute, cuFuncGetAttribute, 2020)         \
   F(address_free, cuMemAddressFree, 10020)                \
   F(address_reserve, cuMemAddressReserve, 10020)          \
   F(mem_create, cuMemCreate, 10020)                       \
@@ -68,6 +69,9 @@
 #define GPUSWAP_NEWER_DRIVER_FUNCTIONS(F)                     \
   F(stream_id, cuStreamGetId, 12000)                          \
   F(kernel_node, cuGraphKernelNodeGetParams, 12000)           \
+  F(kernel_attribute, cuKernelGetAttribute, 12000)            \
+  F(function_name, cuFuncGetName, 12030)                      \
+  F(kernel_name, cuKernelGetName, 12030)                      \
   F(function_parameter, cuFuncGetParamInfo, 12040)            \
   F(kernel_parameter, cuKernelGetParamInfo, 12040)            \
   F(ctx_record_event, cuCtxRecordEvent, 12050)                \

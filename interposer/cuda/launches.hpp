@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "interposer/calls/profiler.hpp"
 #include "interposer/cuda/dispatch.hpp"
 #include "interposer/memory/touches.hpp"
 
@@ -12,34 +13,66 @@ namespace gpuswap::shim::cuda {
 void read_arguments(CUfunction function, void** parameters, void** extra, std::vector<Touch>& touches);
 
 void note_kernel(CUfunction function, void** parameters, void** extra);
+void profile(const calls::LaunchShape& shape);
+void profile(const CUlaunchConfig& config, CUfunction function);
 void note_graph(CUgraphExec graph);
 void read_touches(Word node, NodeType type, std::vector<Touch>& touches);
 
 namespace handle {
 
 using calls::gate;
-using calls::launch;
+
+inline bool is_profiled(Code result) {
+  return calls::profiling.load(std::memory_order_relaxed) && result == success;
+}
+
+template <class Next>
+Code launch(const Next& next, auto...) {
+  const Code result = calls::launch(next);
+  if (is_profiled(result)) profile({});
+  return result;
+}
 
 // The arguments are read only once the driver has accepted them.
 template <class Next>
-[[gnu::always_inline]] inline Code launch_kernel(const Next& next, const CUlaunchConfig* /*config*/,
-                                                 CUfunction function, void** parameters, void** extra) {
-  const Code result = launch(next);
+[[gnu::always_inline]] inline Code launch_and_note(const Next& next, CUfunction function, void** parameters,
+                                                   void** extra) {
+  const Code result = calls::launch(next);
   if (minding_overflow.load(std::memory_order_relaxed) && result == success)
     note_kernel(function, parameters, extra);
   return result;
 }
 
 template <class Next>
-[[gnu::always_inline]] inline Code launch_kernel(const Next& next, CUfunction function, unsigned, unsigned,
-                                                 unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,
-                                                 void** parameters, void** extra = nullptr) {
-  return launch_kernel(next, nullptr, function, parameters, extra);
+[[gnu::always_inline]] inline Code launch_kernel(const Next& next, const CUlaunchConfig* config,
+                                                 CUfunction function, void** parameters, void** extra) {
+  const Code result = launch_and_note(next, function, parameters, extra);
+  if (is_profiled(result)) [[unlikely]]
+    profile(*config, function);
+  return result;
+}
+
+// A cooperative launch is the one that has no `extra`.
+template <class Next>
+[[gnu::always_inline]] inline Code launch_kernel(const Next& next, CUfunction function, unsigned grid_x,
+                                                 unsigned grid_y, unsigned grid_z, unsigned x, unsigned y,
+                                                 unsigned z, unsigned shared_bytes, CUstream stream,
+                                                 void** parameters, std::optional<void**> extra = {}) {
+  const Code result = launch_and_note(next, function, parameters, extra.value_or(nullptr));
+  if (is_profiled(result)) [[unlikely]] {
+    profile({to_word(function),
+             {x, y, z},
+             shared_bytes,
+             !extra,
+             std::uint64_t{grid_x} * grid_y * grid_z,
+             to_word(stream)});
+  }
+  return result;
 }
 
 template <class Next>
 Code launch_graph(const Next& next, CUgraphExec graph, CUstream) {
-  const Code result = launch(next);
+  const Code result = handle::launch(next);
   if (minding_overflow.load(std::memory_order_relaxed) && result == success) note_graph(graph);
   return result;
 }

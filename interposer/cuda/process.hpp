@@ -17,6 +17,7 @@ class CudaProcess final : public Process {
 
   // A green context is a part of its device's primary context, which is what owns and fences its memory.
   void note_green(CUcontext context, bool green);
+  [[nodiscard]] bool ever_green() const { return ever_green_; }
 
   Result<Owner> current_owner() override;
   bool swaps_on(Device /*device*/) override { return true; }

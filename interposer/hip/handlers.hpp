@@ -10,6 +10,12 @@ namespace gpuswap::shim::hip::handle {
 
 Code gate(const Words& next);
 Code launch(const Words& next);
+// These know the kernel: by the compiler's stub or by its handle, with a grid in blocks or in threads.
+Code launch_stub(const Words& next);
+Code launch_stub_together(const Words& next);
+Code launch_function(const Words& next);
+Code launch_together(const Words& next);
+Code launch_threads(const Words& next);
 Code copy(const Words& next);
 Code copy_now(const Words& next, void* to, Address from, std::size_t size);
 Code copy_in_stream(const Words& next, void* to, Address from, std::size_t size, int kind, Stream stream);

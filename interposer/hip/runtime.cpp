@@ -36,6 +36,11 @@ Result<const Runtime*> Runtime::load() {
   take(runtime->graphs.trim, "hipDeviceGraphMemTrim");
   take(runtime->graphs.memory, "hipDeviceGetGraphMemAttribute");
   if (missing != nullptr) return Error{cat("this HIP has no ", missing, "; gpuswap needs ROCm 6.0 or newer")};
+  take(runtime->device_attribute, "hipDeviceGetAttribute");
+  take(runtime->function_attribute, "hipFuncGetAttribute");
+  take(runtime->stub_attributes, "hipFuncGetAttributes");
+  take(runtime->function_name, "hipKernelNameRef");
+  take(runtime->stub_name, "hipKernelNameRefByPtr");
   const Runtime* first = nullptr;
   return the_runtime.compare_exchange_strong(first, runtime.get()) ? runtime.release() : first;
 }

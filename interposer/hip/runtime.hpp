@@ -41,6 +41,17 @@ struct ChannelFormat {
   int kind = 0;
 };
 
+struct StubAttributes {
+  std::array<int, 8> before{};
+  int registers = 0;
+  std::array<int, 2> between{};
+  std::size_t shared_bytes = 0;
+};
+
+constexpr int function_shared_bytes = 1;
+constexpr int function_registers = 4;
+enum class DeviceAttribute { major = 23, threads = 57, minor = 61, units = 63, shared_bytes = 74, wave = 87 };
+
 #define GPUSWAP_RUNTIME_FUNCTIONS(F)                                                          \
   F(version, hipRuntimeGetVersion, int*)                                                      \
   F(device_count, hipGetDeviceCount, int*)                                                    \
@@ -89,6 +100,12 @@ struct Runtime {
 #undef GPUSWAP_DECLARE
   const char* (*error_name)(Code) = nullptr;
   GraphCalls graphs{};
+  // For profiles. Each is null if the runtime lacks it.
+  Code (*device_attribute)(int*, DeviceAttribute, Device) = nullptr;
+  Code (*function_attribute)(int*, int, Word) = nullptr;
+  Code (*stub_attributes)(StubAttributes*, Word) = nullptr;
+  const char* (*function_name)(Word) = nullptr;
+  const char* (*stub_name)(Word, Word stream) = nullptr;
 
   // The copy that the program has loaded. The error names the first function that it lacks.
   static Result<const Runtime*> load();

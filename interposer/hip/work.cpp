@@ -5,7 +5,6 @@
 namespace gpuswap::shim::hip {
 
 Code handle::gate(const Words& next) { return calls::gate(Call(next)); }
-Code handle::launch(const Words& next) { return calls::launch(Call(next)); }
 
 // A copy that has no stream returns when it is done, and so counts as synchronising.
 Code handle::copy(const Words& next) {

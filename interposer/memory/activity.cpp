@@ -1,12 +1,6 @@
 #include "interposer/memory/activity.hpp"
 
 namespace gpuswap::shim {
-namespace {
-
-// Longer than the gaps within a training step, and too short for a person to notice.
-constexpr Duration moment = 25ms;
-
-}  // namespace
 
 void Activity::note(Instant now) {
   busy_ = true;
@@ -25,6 +19,8 @@ Instant Activity::step(Instant now) {
     if (!gate_.touched()) return never;
     note(now);
   }
+  // The usual one is longer than the gaps within a training step, and too short for a person to notice.
+  const Duration moment = measured(now) ? fine_moment : usual_moment;
   if (now < last_busy_ + moment) return last_busy_ + moment;
   if (gate_.watch() || gate_.anyone_inside() || contexts_.capturing()) {
     note(now);

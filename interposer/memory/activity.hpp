@@ -14,6 +14,9 @@ class Activity {
   void note(Instant now);
   // The session is known to have nothing running.
   void settle();
+  // Until then it looks so closely that bursts of a millisecond show.
+  void measure_until(Instant end) { measured_until_ = std::max(measured_until_, end); }
+  [[nodiscard]] bool measured(Instant now) const { return now < measured_until_; }
 
   // Looks again, and returns when the next look is due. An idle session needs none: the gate tells of its
   // end.
@@ -29,6 +32,7 @@ class Activity {
   Contexts& contexts_;
   bool busy_ = false;
   Instant last_busy_ = Clock::now();
+  Instant measured_until_ = Instant::min();
   std::optional<Fence> fence_;
 };
 

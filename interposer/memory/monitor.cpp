@@ -1,7 +1,6 @@
 #include "interposer/memory/monitor.hpp"
 
-#include <pthread.h>
-
+#include <algorithm>
 #include <csignal>
 #include <thread>
 
@@ -9,10 +8,24 @@
 
 namespace gpuswap::shim {
 
+Condition::Condition() {
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(&condition_, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
+
+bool Condition::sleep_until(Lock& lock, Instant deadline) {
+  const Duration time = std::max(deadline.time_since_epoch(), Duration::zero());
+  const timespec end{time / 1s, (time % 1s) / 1ns};
+  return pthread_cond_timedwait(&condition_, lock.mutex()->native_handle(), &end) == 0;
+}
+
 void Doorbell::ring() {
   const Lock lock(mutex_);
   ringing_ = true;
-  rung_.notify_one();
+  rung_.notify_all();
 }
 
 void Doorbell::wait_until(Instant deadline) {

@@ -1,7 +1,8 @@
 // How the shim's threads exclude and wake one another.
 #pragma once
 
-#include <condition_variable>
+#include <pthread.h>
+
 #include <functional>
 #include <mutex>
 
@@ -12,11 +13,40 @@ namespace gpuswap::shim {
 
 using Lock = std::unique_lock<std::mutex>;
 
+// In the place of std::condition_variable, which goes by the wall clock when it is built for a glibc
+// before 2.30.
+class Condition {
+ public:
+  Condition();
+  Condition(const Condition&) = delete;
+  ~Condition() { pthread_cond_destroy(&condition_); }
+
+  void notify_all() { pthread_cond_broadcast(&condition_); }
+
+  template <class Holds>
+  bool wait_until(Lock& lock, Instant deadline, Holds holds) {
+    while (!holds()) {
+      if (!sleep_until(lock, deadline)) return holds();
+    }
+    return true;
+  }
+  template <class Holds>
+  bool wait_for(Lock& lock, Duration time, Holds holds) {
+    return wait_until(lock, later(Clock::now(), time), holds);
+  }
+
+ private:
+  // False at the deadline.
+  bool sleep_until(Lock& lock, Instant deadline);
+
+  pthread_cond_t condition_{};
+};
+
 // One lock guards all of a session's state. It is not held while waiting for the daemon or for the
 // program's work, and a call through an open or watched gate does not take it.
 struct Monitor {
   std::mutex mutex;
-  std::condition_variable changed;
+  Condition changed;
 };
 
 // Wakes one sleeping thread. A ring is never lost, and needs no other lock.
@@ -27,7 +57,7 @@ class Doorbell {
 
  private:
   std::mutex mutex_;
-  std::condition_variable rung_;
+  Condition rung_;
   bool ringing_ = false;
 };
 

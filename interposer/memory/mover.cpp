@@ -270,7 +270,11 @@ const Report& Mover::take_report() {
   report.swapped_in =
       parts_.pager.swapped_in() + parts_.loader.swapped_in() + parts_.overflow.exchanger.promoted();
   report.swapped_out = parts_.pager.swapped_out() + parts_.overflow.exchanger.demoted();
-  report.launches = report.busy ? reported_.launches : parts_.gate.launches();  // no news while it runs
+  // There is no news of them while it runs, unless it is being measured.
+  const Instant now = Clock::now();
+  const bool due = !report.busy || (parts_.activity.measured(now) && now >= launches_told_ + 10ms);
+  report.launches = due ? parts_.gate.launches() : reported_.launches;
+  if (due) launches_told_ = now;
   reported_ = std::move(report);
   return reported_;
 }

@@ -64,6 +64,7 @@ class Mover {
   std::uint64_t give_ups_ = 0;
   Error give_up_error_;
   Report reported_;
+  Instant launches_told_;
 };
 
 }  // namespace gpuswap::shim

@@ -1,8 +1,14 @@
 // A session's life: registering with the daemon, its background thread, and its contexts.
 #include "interposer/memory/session.hpp"
 
-#include <algorithm>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
+#include "common/checksum.hpp"
 #include "common/text.hpp"
 
 namespace gpuswap::shim {
@@ -11,6 +17,16 @@ namespace {
 constexpr Duration later_connect_timeout = 300ms;  // frameworks retry initialisation; one long wait is enough
 constexpr Duration longest_sweep = 1s;             // for copies in flight to land
 
+std::string digest_of_program() {
+  struct stat file {};
+  stat("/proc/self/exe", &file);
+  std::array<char, 4096> words{};
+  const Fd line(open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
+  const ssize_t length = line ? ::read(line.get(), words.data(), words.size()) : 0;
+  return digest_of(cat(file.st_size, " ", file.st_mtime, " ",
+                       std::string_view(words.data(), std::max<ssize_t>(length, 0))));
+}
+
 }  // namespace
 
 Session::Session(Backend& backend, Gate& gate, const Location& location, LaunchSettings settings)
@@ -18,6 +34,7 @@ Session::Session(Backend& backend, Gate& gate, const Location& location, LaunchS
       identity_(new_tie()),
       parts_(backend, gate, *this, location, settings_, identity_) {
   foreign_.accounts.resize(backend.device_count());
+  if (settings_.profiled) parts_.activity.measure_until(never);
 }
 
 Result<void> Session::start() {
@@ -64,6 +81,9 @@ std::pair<Hello, int> Session::introduce() {
               settings_.oversize, settings_.limits(), settings_.command_pid};
   hello.identity = identity_;
   hello.choices = settings_.gpu_choices;
+  hello.program = digest_of_program();
+  hello.tag = settings_.tag;
+  hello.profiled = settings_.profiled;
   const Duration idle = Clock::now() - parts_.activity.last_busy();
   hello.idle_ms = std::chrono::duration_cast<std::chrono::milliseconds>(idle).count();
   for (Device device = 0; device < parts_.table.device_count(); ++device) {
@@ -100,6 +120,14 @@ void Session::received(const Message& message) {
   if (const auto* give_up = std::get_if<GiveUp>(&message)) mover_.give_up(out_of_memory(give_up->reason));
   if (const auto* borrow = std::get_if<Borrow>(&message)) lend(*borrow);
   if (const auto* request = std::get_if<GetSites>(&message)) tell_sites(*request);
+  if (const auto* measure = std::get_if<Measure>(&message))
+    parts_.activity.measure_until(
+        Clock::now() + std::chrono::milliseconds(std::min<std::uint64_t>(measure->for_ms, 60'000)));
+}
+
+void Session::tell_kernel(const KernelSeen& seen) {
+  const Lock lock(parts_.monitor.mutex);
+  parts_.link.send(seen);
 }
 
 Result<Session::View*> Session::view(Device device) {
@@ -135,7 +163,8 @@ Result<void> Session::await_gate() {
 // A drain has a deadline of its own.
 bool Session::await_drain() {
   Lock lock(parts_.monitor.mutex);
-  parts_.monitor.changed.wait(lock, [this] { return !parts_.gate.closed() || mover_.drained() != nullptr; });
+  parts_.monitor.changed.wait_until(lock, never,
+                                    [this] { return !parts_.gate.closed() || mover_.drained() != nullptr; });
   return mover_.drained() != nullptr;
 }
 

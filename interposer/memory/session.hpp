@@ -146,6 +146,8 @@ class Session final : private Link::Listener {
   Result<void> with_room(Device device, Bytes extra, bool context, const std::function<void()>& use);
   [[nodiscard]] Bytes chunk_size(Device device);
 
+  void tell_kernel(const KernelSeen& seen);
+
   // Contexts and captures.
 
   void add_context(Context context, Device device);

@@ -7,7 +7,20 @@ from pathlib import Path
 from bench.setting import OPTIONS
 from harness.machine import free_on_real_gpu
 
-NAMES = ["overhead", "swaps", "disk", "scale", "density", "turns", "overflow", "quotas"]
+NAMES = [
+    "overhead",
+    "swaps",
+    "disk",
+    "scale",
+    "density",
+    "turns",
+    "overflow",
+    "quotas",
+    "place",
+    "plan",
+    "fit",
+    "report",
+]
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
@@ -20,6 +33,7 @@ parser.add_argument(
     metavar="LIBRARY",
     help="another preload, for overhead",
 )
+parser.add_argument("--data", type=Path, metavar="FOLDER", help="with openb/ and azure/, for place and plan")
 parser.parse_args(namespace=OPTIONS)
 if unknown := set(OPTIONS.names) - set(NAMES):
     parser.error(f"there is no benchmark {unknown.pop()!r}; there are: {', '.join(NAMES)}")
@@ -32,9 +46,10 @@ OPTIONS.peers = [peer.resolve() for peer in OPTIONS.peers]
 for name in OPTIONS.names or NAMES:
     module = importlib.import_module(f"bench.{name}")
     if OPTIONS.gpu and not getattr(module, "ON_GPU", False):
-        print(f"{name} is left out: it needs the emulator.\n")
+        print(f"{name} is left out: it does not use a real GPU.\n")
         continue
-    print("Measured on a GPU.\n" if OPTIONS.gpu else f"Measured on the emulator: {module.SETUP}.\n")
+    mark = getattr(module, "MARK", "Measured on the emulator")
+    print("Measured on a GPU.\n" if OPTIONS.gpu else f"{mark}: {module.SETUP}.\n")
     for title, benchmark in module.BENCHMARKS:
         print(title)
         for case, ratio, remark in benchmark():

@@ -15,6 +15,7 @@ REAL_CARD = 8 * GiB
 @dataclasses.dataclass
 class Options:
     gpu: bool = False
+    data: Path | None = None
     peers: list = dataclasses.field(default_factory=list)
 
 

@@ -7,14 +7,13 @@ import html
 import json
 import os
 import re
-import shutil
 import socket
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, MiB, wait_until
+from harness import MiB, wait_until
 from harness.machine import GPUSWAP
 from harness.terminal import Terminal
 
@@ -26,17 +25,6 @@ CELLS = [
     "while step(c_uint64(data.address), 0, c_uint64(0)):\n    pass",
     "code_of(synchronize)\ndata.check()\nprint('every byte is', 'right')",
 ]
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page(viewport={"width": 1100, "height": 620})
-        browser.close()
 
 
 def save_picture(target, name):

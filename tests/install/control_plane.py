@@ -21,8 +21,8 @@ class ControlPlane:
         assert holder.stdout.readline()
         self.inside = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
         self.key, self.certificate = self.folder / "key.pem", self.folder / "ca.crt"
-        run(*"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext".split(),
-            f"subjectAltName=IP:127.0.0.1,IP:{SERVICE_ADDRESS}", "-keyout", self.key, "-out", self.certificate)  # fmt: skip
+        request = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {self.key} -out {self.certificate}"
+        run(*request.split(), "-addext", f"subjectAltName=IP:127.0.0.1,IP:{SERVICE_ADDRESS}")
         self.token = secrets.token_hex(16)
         (self.folder / "tokens").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.folder / "kubeconfig"
@@ -34,7 +34,8 @@ class ControlPlane:
             *"--etcd-servers=http://127.0.0.1:2379 --secure-port=443 --bind-address=127.0.0.1".split(),
             *f"--advertise-address={SERVICE_ADDRESS} --service-cluster-ip-range=10.96.0.0/28".split(),
             *"--authorization-mode=RBAC --allow-privileged --service-account-issuer=test".split(),
-            *"--disable-admission-plugins=TaintNodesByCondition --kubelet-preferred-address-types=Hostname".split(),
+            "--disable-admission-plugins=TaintNodesByCondition",
+            "--kubelet-preferred-address-types=Hostname",
             f"--token-auth-file={self.folder}/tokens",
             f"--tls-cert-file={self.certificate}",
             *(

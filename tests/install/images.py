@@ -66,12 +66,8 @@ class Podman:
 
     def run_command(self, machine, *arguments):
         """The container has no network. It has the driver, as the vendor's runtime would give it, and the harness."""
-        given = {
-            BUILD / ("lib/emulator/amd" if machine.amd else "lib/emulator"): "/driver",
-            BUILD / "lib/emulator": str(BUILD / "lib/emulator"),
-            TESTS: "/tests",
-        }
-        flags = [f"--volume={outside}:{inside}:ro" for outside, inside in given.items()]
+        driver = BUILD / ("lib/emulator/amd" if machine.amd else "lib/emulator")
+        flags = [f"--volume={driver}:/driver:ro", f"--volume={TESTS}:/tests:ro"]
         flags += [f"--volume={machine.env[MACHINE]}:/emulated", f"--env={MACHINE}=/emulated"]
         flags += ["--env=LD_LIBRARY_PATH=/driver", "--env=PYTHONPATH=/tests", "--env=TEST_VENDOR"]
         return [*self.command, "run", "-i", "--rm", "--network=none", *self.limits, *flags, *arguments]

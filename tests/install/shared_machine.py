@@ -19,9 +19,8 @@ HUB = f"""
 load_subconfig("/usr/share/gpuswap/jupyterhub/jupyterhub_config.py")
 c.JupyterHub.ip = "127.0.0.1"
 c.JupyterHub.services.append({{"name": "test", "api_token": "{TOKEN}"}})
-c.JupyterHub.load_roles.append(
-    {{"name": "test", "services": ["test"], "scopes": ["admin:users", "admin:servers", "access:servers", "read:services"]}}
-)
+scopes = ["admin:users", "admin:servers", "access:servers", "read:services"]
+c.JupyterHub.load_roles.append({{"name": "test", "services": ["test"], "scopes": scopes}})
 c.Spawner.env_keep += {DRIVER}
 c.Spawner.http_timeout = 90
 """

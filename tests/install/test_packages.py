@@ -51,7 +51,7 @@ def test_nothing_in_the_tarball_needs_a_glibc_after_2_28_or_looks_in_this_machin
     assert len(programs) > 4
     for program in programs:
         versions = re.findall(r"GLIBC_2\.(\d+)", run("objdump", "-T", program))
-        assert max(map(int, versions)) <= 28, program
+        assert max(map(int, versions), default=0) <= 28, program
         for paths in re.findall(r"R(?:UN)?PATH +(.*)", run("objdump", "-p", program)):
             assert all(path.startswith("$ORIGIN") for path in paths.split(":")), program
 

@@ -8,6 +8,7 @@ add_executable(gpuswap-unit
   balancer_test.cpp
   capacity_test.cpp
   config_test.cpp
+  fit_test.cpp
   gangs_test.cpp
   guarantees_test.cpp
   heap_test.cpp
@@ -16,6 +17,7 @@ add_executable(gpuswap-unit
   ledger_test.cpp
   load_test.cpp
   meter_test.cpp
+  occupancy_test.cpp
   plan_test.cpp
   protocol_test.cpp
   quota_files_test.cpp
@@ -27,7 +29,11 @@ add_executable(gpuswap-unit
   units_test.cpp
   wall_time_test.cpp
   wire_test.cpp)
-target_link_libraries(gpuswap-unit PRIVATE gpuswap_daemon gpuswap_memory GTest::gmock_main rapidcheck)
+target_link_libraries(gpuswap-unit PRIVATE gpuswap_daemon gpuswap_fit gpuswap_memory nvidia_headers GTest::gmock_main rapidcheck)
+if(GPUSWAP_KUBERNETES)
+  target_sources(gpuswap-unit PRIVATE kubernetes_test.cpp)
+  target_link_libraries(gpuswap-unit PRIVATE gpuswap_cluster)
+endif()
 compile_in_batches(gpuswap-unit)
 target_compile_definitions(gpuswap-unit PRIVATE FORMATS_FOLDER="${PROJECT_SOURCE_DIR}/tests/formats")
 add_test(NAME unit COMMAND gpuswap-unit)

@@ -46,8 +46,8 @@ TEST_F(Stores, AMigrationThatFailsLeavesTheOldFormatWhole) {
   EXPECT_EQ(*Database::open(path(), 1, std::span(formats).first(1))->number("SELECT x FROM a"), 7);
 }
 
-Period busy_period(WallTime start, std::chrono::seconds length, int tenants) {
-  Period period{start, length, static_cast<double>(length.count())};
+Period busy_period(WallTime opening, std::chrono::seconds length, int tenants) {
+  Period period{opening, length, static_cast<double>(length.count())};
   for (int tenant = 0; tenant < tenants; ++tenant)
     period.rows.push_back({"GPU-a",
                            cat("user", tenant),
@@ -59,8 +59,8 @@ Period busy_period(WallTime start, std::chrono::seconds length, int tenants) {
 TEST(History, AddsUpByTenantGroupAndGpuAndCountsOnlyTimeThatWasMeasured) {
   auto store = HistoryStore::open(":memory:");
   EXPECT_EQ(store->summary({}, Breakdown::gpu, {})->from, "");
-  for (const WallTime start : {today, today + 10min})
-    ASSERT_TRUE(store->add(busy_period(start, 60s, 3), 1_GiB));
+  for (const WallTime opening : {today, today + 10min})
+    ASSERT_TRUE(store->add(busy_period(opening, 60s, 3), 1_GiB));
   const History all = *store->summary({}, Breakdown::group, {});
   EXPECT_EQ(all.from + all.to, "2027-01-04T12:00:00Z2027-01-04T12:11:00Z");
   EXPECT_EQ(all.measured_seconds, 120);

@@ -123,8 +123,12 @@ std::vector<Command> admin_commands() {
            }},
           {"history",
            "Show what was allocated, resident and computing over time",
-           {since, {"--by", "KIND", "tenant, which is the default, group or gpu"}, json()},
+           {since,
+            {"--by", "KIND", "tenant, which is the default, group or gpu"},
+            json(),
+            {"--export", "", "Print all of it as CSV, for `report --from`"}},
            [](const Arguments& typed) {
+             if (typed.has("--export")) return export_history(typed["--since"]);
              return show_history(typed["--since"], typed["--by"].value_or("tenant"), typed.has("--json"));
            }},
           {"audit",

@@ -13,10 +13,13 @@ Command run_command() {
            {"--priority", "LEVEL", "low, normal or high"},
            {"--name", "NAME", "The name that its sessions are shown by"},
            {"--trace-allocations", "", "Record call sites, for `why --memory`"},
+           {"--fit", "FILE", "Start it only if a certificate for this profile admits it"},
+           {"--max-slowdown", "FACTOR", "For that certificate; by default 1.2"},
            {"--check"}},  // for `gpuswap jupyter install`
           [](const Arguments& typed) {
             return run({typed["--quota"], typed.has("--oversize"), typed["--gpus"], typed["--priority"],
-                        typed["--name"], typed.has("--trace-allocations"), typed.has("--check"), typed.rest});
+                        typed["--name"], typed.has("--trace-allocations"), typed.has("--check"), typed.rest,
+                        typed["--fit"], typed["--max-slowdown"]});
           },
           "The command comes last: gpuswap run --quota 40G -- jupyter lab",
           "-- COMMAND..."};
@@ -67,7 +70,8 @@ Command make_root() {
        .act = [](const Arguments& typed) { return jupyter(typed.rest); },
        .rest = "install [OPTIONS]"}};
   for (Command& command : admin_commands()) all.push_back(std::move(command));
-  all.insert(all.end(), {place_command(), plan_command()});
+  all.insert(all.end(),
+             {profile_command(), fit_command(), place_command(), plan_command(), report_command()});
   all.push_back({"completion",
                  "Print the script that completes these commands in a shell",
                  {{"SHELL", "", "bash, zsh or fish", true}},

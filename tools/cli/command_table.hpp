@@ -13,13 +13,16 @@ struct Option {
   std::string type;  // of its value; empty for a flag
   std::string help;  // empty for one that is not shown
   bool required = false;
+  char letter = 0;  // of its short form
 
   [[nodiscard]] bool positional() const { return !name.starts_with('-'); }
+  [[nodiscard]] bool takes_many() const { return type.ends_with("..."); }
 };
 
 // What was typed for one command.
 struct Arguments {
-  std::map<std::string, std::string> given;  // by the options' names
+  std::map<std::string, std::string> given;               // by the options' names
+  std::map<std::string, std::vector<std::string>> lists;  // for those that take many
   std::vector<std::string> rest;
 
   [[nodiscard]] bool has(const std::string& name) const { return given.contains(name); }
@@ -44,6 +47,9 @@ const Command& all_commands();
 std::vector<Command> admin_commands();
 Command place_command();
 Command plan_command();
+Command profile_command();
+Command fit_command();
+Command report_command();
 
 // In roff.
 Result<void> print_manual();

@@ -11,6 +11,9 @@ namespace gpuswap::cli {
 
 using Text = std::optional<std::string>;
 
+// For a command that has done its work, and has more to say than 0.
+inline int exit_status = 0;
+
 struct RunOptions {
   Text quota;
   bool oversize = false;
@@ -20,10 +23,18 @@ struct RunOptions {
   bool trace_allocations = false;
   bool check = false;  // only whether the options can be read
   std::vector<std::string> command;
+  Text fit;
+  Text max_slowdown;
 };
 
 // Returns only if the command could not be started.
 Result<void> run(const RunOptions& options);
+// Finds or starts the daemon, as `run` does, and keeps a personal one for as long as this process lives.
+Result<void> make_sure_of_daemon();
+// Has the command's certificate admitted, and returns the GPUs that it is to run on. With none, it has said
+// why and set exit_status.
+Result<std::vector<std::string>> admit_by_certificate(const RunOptions& options,
+                                                      const std::vector<std::string>& gpus);
 
 Result<void> show_status(bool json);
 Result<void> why(const Text& wanted);
@@ -48,6 +59,7 @@ Result<void> detach(const Text& tenant, const Text& name);
 Result<void> list_attachments(bool json);
 
 Result<void> show_history(const Text& since, const std::string& by, bool json);
+Result<void> export_history(const Text& since);
 Result<void> show_audit(const Text& name, const Text& since, const Text& last, bool json);
 Result<void> drain(const Text& reason, const Text& timeout, bool undo);
 Result<void> doctor(bool json);

@@ -16,6 +16,8 @@ constexpr const char* files = ":files";
 
 Words values_of(const std::string& type) {
   const std::map<std::string, Words> fixed_values{{"FILE", {files}},
+                                                  {"FILE...", {files}},
+                                                  {"ORDER", {"dmy", "mdy"}},
                                                   {"POLICY", {"residual", "best-fit", "first-fit", "fgd"}},
                                                   {"FORMAT", {"csv", "toml"}},
                                                   {"KIND", {"gpu", "group", "tenant"}},

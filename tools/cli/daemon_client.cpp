@@ -11,7 +11,7 @@ std::string not_open_to_you(const Error& cause) {
              "); ask to be put in its group, and log in again");
 }
 
-Result<Message> ask_daemon(Message request) {
+Result<DaemonLine> DaemonLine::open() {
   const auto location = locate_daemon();
   GPUSWAP_TRY(location);
   auto connection = Connection::open(location->folder, admin_socket);
@@ -23,12 +23,16 @@ Result<Message> ask_daemon(Message request) {
                      location->personal ? "; `gpuswap run` starts a personal one" : ""),
                  Error::Kind::failure, ENOENT};
   }
-  auto reply = ask_on(*connection, std::move(request));
-  if (!reply) return reply.error().within(location->folder);
+  return DaemonLine{std::move(*connection), location->folder};
+}
+
+Result<Message> DaemonLine::exchange(Message request) {
+  auto reply = ask_on(connection, std::move(request));
+  if (!reply) return reply.error().within(folder);
   if (const auto* failed = std::get_if<Failed>(&*reply);
       failed != nullptr && failed->message.starts_with("malformed message: unknown type"))
-    return Error{cat("the daemon in ", location->folder,
-                     " is older than this command; restart it, which loses nothing")};
+    return Error{
+        cat("the daemon in ", folder, " is older than this command; restart it, which loses nothing")};
   return reply;
 }
 

@@ -1,4 +1,4 @@
-// How the CLI reaches the daemon and asks it one thing.
+// How the CLI reaches the daemon and asks it things.
 #pragma once
 
 #include "common/connection.hpp"
@@ -9,14 +9,29 @@ namespace gpuswap::cli {
 // For a socket that this user may not open.
 std::string not_open_to_you(const Error& cause);
 
-// Through admin.sock if this user may open it, and otherwise through client.sock.
-Result<Message> ask_daemon(Message request);
+struct DaemonLine {
+  // Through admin.sock if this user may open it, and otherwise through client.sock.
+  static Result<DaemonLine> open();
 
+  Result<Message> exchange(Message request);
+
+  template <class Reply>
+  Result<Reply> ask(Message request) {
+    const auto reply = exchange(std::move(request));
+    GPUSWAP_TRY(reply);
+    return expect<Reply>(*reply);
+  }
+
+  Connection connection;
+  std::string folder;
+};
+
+// On a line of its own.
 template <class Reply>
 Result<Reply> ask(Message request) {
-  const auto reply = ask_daemon(std::move(request));
-  GPUSWAP_TRY(reply);
-  return expect<Reply>(*reply);
+  auto line = DaemonLine::open();
+  GPUSWAP_TRY(line);
+  return line->ask<Reply>(std::move(request));
 }
 
 }  // namespace gpuswap::cli

@@ -1,12 +1,7 @@
 // `gpuswap doctor`: what can be seen from this shell, and what the daemon finds.
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
 
@@ -14,6 +9,7 @@
 #include "common/launch_settings.hpp"
 #include "common/spelling.hpp"
 #include "common/version.hpp"
+#include "tools/cli/child.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/installation.hpp"
@@ -25,31 +21,11 @@ namespace {
 // Runs one of our programs, each of which keeps its own deadline. What it printed is the value or the error.
 Result<std::string> output_of(const char* program, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), installation() / "bin" / program);
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return system_error("pipe");
-  const Fd output(ends[0]);
-  std::vector<std::string> environment = current_environment();
-  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("LD_PRELOAD="); });
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
-    posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
-  pid_t child = 0;
-  const int problem = posix_spawn(&child, arguments.front().c_str(), &actions, nullptr,
-                                  pointers_to(arguments).data(), pointers_to(environment).data());
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  errno = problem;
-  if (problem != 0) return system_error(arguments.front());
-  std::string text;
-  std::array<char, 4096> block{};
-  for (ssize_t length = 0; (length = read(output.get(), block.data(), block.size())) > 0;)
-    text.append(block.data(), length);
-  int status = 0;
-  waitpid(child, &status, 0);
-  text = trim(text);
+  auto child = Child::start(std::move(arguments), Child::Errors::captured);
+  GPUSWAP_TRY(child);
+  std::string text(trim(child->read_output()));
   std::ranges::replace(text, '\n', ' ');
-  return status == 0 ? Result<std::string>(text) : Error{text};
+  return child->wait() ? Result<std::string>(text) : Error{text};
 }
 
 bool loads(const char* library) { return dlopen(library, RTLD_LAZY | RTLD_LOCAL) != nullptr; }

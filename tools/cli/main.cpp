@@ -44,7 +44,7 @@ class CommandLine {
     }
     if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && *outcome_)
       outcome_ = system_error("writing the output");
-    if (*outcome_) return 0;
+    if (*outcome_) return exit_status;
     log::error(outcome_->error().message);
     return outcome_->error().kind == Error::Kind::bad_input ? 2 : 1;
   }
@@ -55,9 +55,21 @@ class CommandLine {
     if (command.help.empty()) app.group("");
     for (const Option& option : command.options) {
       const auto take = [this, &option](const std::string& value) { typed_.given[option.name] = value; };
+      if (option.takes_many()) {
+        const auto take_all = [this, &option, take](const std::vector<std::string>& values) {
+          take("");
+          typed_.lists[option.name] = values;
+        };
+        app.add_option_function<std::vector<std::string>>(option.name, take_all, option.help)
+            ->type_name(option.type.substr(0, option.type.find('.')));
+        continue;
+      }
       CLI::Option* added =
           option.positional() || !option.type.empty()
-              ? app.add_option_function<std::string>(option.name, take, option.help)->type_name(option.type)
+              ? app.add_option_function<std::string>(
+                       option.letter != 0 ? std::string{'-', option.letter, ','} + option.name : option.name,
+                       take, option.help)
+                    ->type_name(option.type)
               : app.add_flag_callback(
                     option.name, [take] { take(""); }, option.help);
       added->required(option.required);

@@ -40,6 +40,7 @@ Each option of
 has a variable too, such as GPUSWAP_QUOTA.
 .SH EXIT STATUS
 0 on success, 1 on failure, and 2 on bad usage or input.
+A certificate gives 1 for reject, and 3 for unknown.
 .SH SEE ALSO
 .BR gpuswapd (8),
 and the manual in share/doc/gpuswap.

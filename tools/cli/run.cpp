@@ -93,17 +93,34 @@ Result<Status> check_with_daemon(LaunchSettings& settings) {
 
 }  // namespace
 
+Result<void> make_sure_of_daemon() {
+  auto settings = LaunchSettings::from_environment();
+  GPUSWAP_TRY(settings);
+  GPUSWAP_TRY(check_with_daemon(*settings));
+  if (!settings->personal_daemon.empty())
+    setenv("GPUSWAP_PERSONAL_DAEMON", settings->personal_daemon.c_str(), 1);
+  return {};
+}
+
 Result<void> run(const RunOptions& options) {
   if (options.command.empty() && !options.check)
     return bad_input("run needs a command: gpuswap run [OPTIONS] -- COMMAND...");
   auto settings = settings_for(options);
   GPUSWAP_TRY(settings);
   if (options.check) return {};
+  if (options.max_slowdown && !options.fit) return bad_input("--max-slowdown is for --fit");
   GPUSWAP_TRY(check_shim());
   const auto status = check_with_daemon(*settings);
   GPUSWAP_TRY(status);
   if (status->draining) log::warn(*status->draining);
   const Vendor vendor = status->gpus.empty() ? Vendor::nvidia : status->gpus.front().vendor;
+  if (options.fit) {
+    const auto admitted =
+        admit_by_certificate(options, settings->chooses_gpu() ? std::vector<std::string>() : settings->gpus);
+    GPUSWAP_TRY(admitted);
+    if (admitted->empty()) return {};
+    settings->gpus = *admitted;
+  }
   GPUSWAP_TRY(settings->choose_gpus(variable("GPUSWAP_DIR").value_or(""), vendor));
 
   bool oversize = settings->oversize;

@@ -1,8 +1,8 @@
 #include "tools/simulate/scenario.hpp"
 
 #include "common/text.hpp"
+#include "common/toml_keys.hpp"
 #include "quota/settings.hpp"
-#include "quota/toml_keys.hpp"
 
 namespace gpuswap::simulate {
 namespace {

@@ -20,6 +20,13 @@ struct Kernel {
   std::map<CUcontext, CUfunction> loaded;
 };
 
+struct FunctionFacts {
+  int binary_version, cache_mode;
+  std::size_t constant_bytes, local_bytes;
+  int most_dynamic_bytes, most_threads, registers, carve_out, ptx_version;
+  std::size_t shared_bytes;
+};
+
 struct Kernels {
   std::mutex mutex;
   std::map<const void*, Kernel> by_stub;
@@ -52,6 +59,44 @@ void __hipRegisterFunction(const FatBinary* binary, const void* stub, char* /*de
                            const char* name) {
   const std::lock_guard lock(kernels().mutex);
   kernels().by_stub[stub] = {binary, name};
+}
+
+const char* hipKernelNameRef(CUfunction function) {
+  const char* name = nullptr;
+  return cuFuncGetName(&name, function) == CUDA_SUCCESS ? name : nullptr;
+}
+
+const char* hipKernelNameRefByPtr(const void* stub, CUstream /*stream*/) {
+  const std::lock_guard lock(kernels().mutex);
+  const auto kernel = kernels().by_stub.find(stub);
+  return kernel != kernels().by_stub.end() ? kernel->second.name.c_str() : nullptr;
+}
+
+int hipFuncGetAttributes(FunctionFacts* facts, const void* stub) {
+  return call([&] {
+    CUfunction function = nullptr;
+    int shared = 0;
+    CUresult result = find_function(stub, function);
+    if (result == CUDA_SUCCESS)
+      result = cuFuncGetAttribute(&facts->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+    if (result == CUDA_SUCCESS)
+      result = cuFuncGetAttribute(&shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+    facts->shared_bytes = shared;
+    return result;
+  });
+}
+
+// It says what four of an MI300X's compute units would: the version, the threads, the units, the LDS and the
+// wave.
+int hipDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  static const std::map<int, int> known{{23, 9}, {61, 4}, {57, 2048}, {63, 4}, {74, 65536}, {87, 64}};
+  return call(
+      [&] {
+        if (!known.contains(attribute)) return CUDA_ERROR_INVALID_VALUE;
+        *value = known.at(attribute);
+        return CUDA_SUCCESS;
+      },
+      Needs::device);
 }
 
 int hipLaunchKernel(const void* stub, Dimensions grid, Dimensions block, void** arguments, std::size_t shared,

@@ -29,6 +29,7 @@ int attribute_of(CUdevice_attribute attribute, int gpu) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return capability_minor;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return pci_bus(gpu);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return multiprocessors;
+    case CU_DEVICE_ATTRIBUTE_MPS_ENABLED: return switches().mps ? 1 : 0;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return threads_per_multiprocessor;
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: return blocks_per_multiprocessor;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return shared_bytes_per_multiprocessor;

@@ -6,6 +6,16 @@
 namespace emu {
 namespace {
 
+// A kernel takes all that it may, and otherwise few enough never to limit a launch.
+int registers_of(const KernelCode& code) {
+  return code.kernel->max_registers == 0 ? 32 : static_cast<int>(code.kernel->max_registers);
+}
+
+// Each of the four schedulers has 512 registers for a lane.
+int warps_by_registers(const KernelCode& code) {
+  return 4 * (512 / static_cast<int>(round_up(registers_of(code), 8)));
+}
+
 void set_attribute(const KernelCode& code, Attributes& set, CUfunction_attribute attribute, int value) {
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
     const int declared = attribute_of(code, set, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
@@ -29,11 +39,13 @@ int attribute_of(const KernelCode& code, const Attributes& set, CUfunction_attri
   const auto declared = [&] { return static_cast<int>(code.unit->static_shared_bytes(*code.kernel)); };
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-      return code.kernel->max_threads == 0 ? threads_per_block : static_cast<int>(code.kernel->max_threads);
+      return std::min(warps_by_registers(code) * warp_size, code.kernel->max_threads == 0
+                                                                ? threads_per_block
+                                                                : static_cast<int>(code.kernel->max_threads));
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return declared();
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
       return std::max(0, shared_bytes_per_block - declared());
-    case CU_FUNC_ATTRIBUTE_NUM_REGS: return 32;  // Few enough never to limit a launch.
+    case CU_FUNC_ATTRIBUTE_NUM_REGS: return registers_of(code);
     case CU_FUNC_ATTRIBUTE_PTX_VERSION: return code.unit->target();
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return 120;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return -1;
@@ -66,8 +78,11 @@ int resident_blocks(const Function& function, int threads, std::size_t dynamic_b
     return 0;
   const int shared = attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) + static_cast<int>(dynamic_bytes) +
                      reserved_shared_bytes_per_block;
-  return std::min({blocks_per_multiprocessor, shared_bytes_per_multiprocessor / shared,
-                   threads_per_multiprocessor / static_cast<int>(round_up(threads, warp_size))});
+  return std::min(
+      {blocks_per_multiprocessor,
+       warps_by_registers(function.code) * warp_size / static_cast<int>(round_up(threads, warp_size)),
+       shared_bytes_per_multiprocessor / shared,
+       threads_per_multiprocessor / static_cast<int>(round_up(threads, warp_size))});
 }
 
 namespace api {

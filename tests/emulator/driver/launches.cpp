@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "tests/emulator/driver/code.hpp"
+#include "tests/emulator/driver/contention.hpp"
 #include "tests/emulator/driver/graph.hpp"
 #include "tests/emulator/driver/link.hpp"
 #include "tests/emulator/driver/twins.hpp"
@@ -33,7 +34,7 @@ void check_shape(const Function& function, const Shape& shape) {
   if (!shape.cooperative) return;
   const std::uint64_t blocks = std::uint64_t{shape.grid[0]} * shape.grid[1] * shape.grid[2];
   const std::uint64_t resident = resident_blocks(function, static_cast<int>(threads), shape.shared_bytes);
-  require(blocks <= resident * multiprocessors, CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  require(blocks <= resident * usable_multiprocessors(), CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
 }
 
 void unpack_extra(std::vector<std::byte>& packed, void** extra) {
@@ -77,7 +78,9 @@ CUresult result_of(const ptx::Outcome& outcome) {
 }
 
 Work work_for(const Function& function, const Shape& shape, std::vector<std::byte> arguments) {
-  return [code = function.code, shape, module = function.module,
+  const int resident = resident_blocks(
+      function, static_cast<int>(shape.block[0] * shape.block[1] * shape.block[2]), shape.shared_bytes);
+  return [code = function.code, shape, resident, module = function.module,
           packed = std::move(arguments)](Context& context) {
     LinkUse link;
     const auto cross_link = [&](const ptx::Traffic& traffic) {
@@ -92,6 +95,7 @@ Work work_for(const Function& function, const Shape& shape, std::vector<std::byt
                              .global_addresses = module->global_addresses.at(code.unit.get()),
                              .cancel = &context.stop_work,
                              .cross_link = cross_link};
+    if (run_load(*code.kernel, run, context.gpu, resident)) return CUDA_SUCCESS;
     if (switches().twins && run_twin(*code.kernel, run, context)) return CUDA_SUCCESS;
     return result_of(code.unit->run(*code.kernel, run, context));
   };

@@ -54,6 +54,16 @@ void check(bool ok, const std::string& what) {
   if (!ok) throw std::system_error(errno, std::generic_category(), what);
 }
 
+Clock::time_point queue_behind(std::atomic<Clock::rep>& busy_until, Clock::duration time,
+                               Clock::time_point earliest) {
+  Clock::rep seen = busy_until;
+  Clock::rep end = 0;
+  do {
+    end = std::max(seen, earliest.time_since_epoch().count()) + time.count();
+  } while (!busy_until.compare_exchange_weak(seen, end));
+  return Clock::time_point(Clock::duration(end));
+}
+
 // Processes of any user may join the machine.
 Descriptor create_open_file(const std::string& path) {
   Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
@@ -71,7 +81,8 @@ struct Machine::Ledger {
   // grants. Whoever comes next copies it into the account first, in case the winner never gets that far.
   std::atomic<std::uint64_t> last_grant[max_gpus];
   std::atomic<Clock::rep> link_busy_until[max_gpus][3];  // Each direction, and the two together.
-  Balance balances[max_accounts][max_gpus];              // In units of `charge_unit`.
+  std::atomic<Clock::rep> engine_busy_until[max_gpus][3];
+  Balance balances[max_accounts][max_gpus];  // In units of `charge_unit`.
   SharedMemory shares[max_shares];
   std::atomic<std::uint64_t> share_charges[max_shares];
   std::atomic<std::uint64_t> share_serials[max_shares];  // 0 once the tickets are withdrawn.
@@ -196,17 +207,18 @@ Clock::time_point Machine::book_link(int gpu, Direction direction, std::uint64_t
                                      Clock::time_point earliest) {
   const auto book = [&](int queue, std::uint64_t rate) {
     const std::chrono::duration<double> seconds(static_cast<double>(bytes) / static_cast<double>(rate));
-    const Clock::rep ticks = std::chrono::ceil<Clock::duration>(seconds).count();
-    auto& busy_until = ledger_.link_busy_until[gpu][queue];
-    Clock::rep seen = busy_until;
-    Clock::rep end = 0;
-    do {
-      end = std::max(seen, earliest.time_since_epoch().count()) + ticks;
-    } while (!busy_until.compare_exchange_weak(seen, end));
-    return Clock::time_point(Clock::duration(end));
+    return queue_behind(ledger_.link_busy_until[gpu][queue], std::chrono::ceil<Clock::duration>(seconds),
+                        earliest);
   };
   const Clock::time_point end = book(static_cast<int>(direction), hardware().link_rate);
   return hardware().both_ways_rate == 0 ? end : std::max(end, book(2, hardware().both_ways_rate));
+}
+
+Clock::time_point Machine::book_engine(int gpu, Engine engine, Clock::duration time,
+                                       Clock::time_point earliest) {
+  return time == Clock::duration::zero()
+             ? earliest
+             : queue_behind(ledger_.engine_busy_until[gpu][static_cast<int>(engine)], time, earliest);
 }
 
 // A new open file description, for locks of its own. This works after the machine's folder has gone.

@@ -28,6 +28,8 @@ struct ProcessUse {
   std::uint64_t bytes = 0;
 };
 
+enum class Engine { multiprocessors, dram, first_queue };
+
 // What a share was made for. A descriptor of one kind is not taken for another.
 enum class ShareKind { handle, allocation, pool, event };
 
@@ -72,6 +74,8 @@ class Machine {
   // Books `bytes` on one direction of a GPU's link, not before `earliest`. Returns when they have crossed.
   [[nodiscard]] Clock::time_point book_link(int gpu, Direction direction, std::uint64_t bytes,
                                             Clock::time_point earliest);
+  [[nodiscard]] Clock::time_point book_engine(int gpu, Engine engine, Clock::duration time,
+                                              Clock::time_point earliest);
 
   // A share is memory that other processes can map. It lives while any process has a descriptor of it, or a
   // mapping made through one. The bytes are in that descriptor's file, at `share_offset`.

@@ -122,6 +122,8 @@ constexpr Switch all_switches[] = {
     {"vmm_time", set<&Switches::vmm_time>},
     {"costs", set_number<&Switches::costs, 0, 1000>},
     {"twins", set<&Switches::twins>},
+    {"mps", set<&Switches::mps>},
+    {"contention", set<&Switches::contention>},
     {"address_space", set<&Switches::address_space>},
     {"pages_file", set<&Switches::pages_file>},
     {"hip_version", set_number<&Switches::hip_version, 500, 799>},

@@ -75,6 +75,8 @@ struct Switches {
   std::chrono::nanoseconds vmm_time{0};
   int costs = 0;  // The scale of the published costs of calls.
   bool twins = true;
+  bool mps = false;
+  bool contention = false;
   std::uint64_t address_space = 16 * 1024 * gib;
   std::string pages_file;  // Empty unless the handles in HBM take their pages from there.
   int hip_version = 701;   // 604 for ROCm 6.4.

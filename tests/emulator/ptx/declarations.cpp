@@ -75,7 +75,9 @@ FunctionText read_function(Lexer& lexer, bool is_kernel) {
     if (lexer.accept(".maxntid") || lexer.accept(".reqntid")) {
       function.max_threads = lexer.integer();
       while (lexer.accept(",")) function.max_threads *= lexer.integer();
-    } else if (lexer.accept(".minnctapersm") || lexer.accept(".maxnreg") || lexer.accept(".maxclusterrank")) {
+    } else if (lexer.accept(".maxnreg")) {
+      function.max_registers = lexer.integer();
+    } else if (lexer.accept(".minnctapersm") || lexer.accept(".maxclusterrank")) {
       lexer.integer();
     } else if (lexer.accept(".pragma")) {
       lexer.skip_statement();

@@ -41,6 +41,7 @@ struct FunctionText {
   std::vector<Variable> results;
   std::vector<Variable> parameters;
   u32 max_threads = 0;
+  u32 max_registers = 0;
   std::string_view body;  // With its braces. Empty if the function is only declared.
   u32 body_line = 0;
 };

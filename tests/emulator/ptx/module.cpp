@@ -20,7 +20,8 @@ class LazyModule final : public Module {
     }
     for (const FunctionText& function : declared_.functions) {
       if (!function.is_kernel || function.body.empty()) continue;
-      Kernel kernel{std::string(function.name), pack(function.parameters), 0, function.max_threads};
+      Kernel kernel{std::string(function.name), pack(function.parameters), 0, function.max_threads,
+                    function.max_registers};
       if (!kernel.parameters.empty()) {
         kernel.parameter_bytes = kernel.parameters.back().offset + kernel.parameters.back().size;
       }

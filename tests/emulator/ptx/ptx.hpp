@@ -81,6 +81,7 @@ struct Kernel {
   std::vector<Parameter> parameters;
   std::size_t parameter_bytes = 0;  // Where the last parameter ends.
   std::uint32_t max_threads = 0;    // A block's limit from `.maxntid` or `.reqntid`; 0 without either.
+  std::uint32_t max_registers = 0;  // From `.maxnreg`, or 0.
 };
 
 // A `.global` or `.const` variable of a module. The driver gives it an address in global memory.

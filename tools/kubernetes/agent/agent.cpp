@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/checksum.hpp"
 #include "common/log.hpp"
 #include "common/wall_time.hpp"
 #include "tools/kubernetes/agent/host_files.hpp"

@@ -5,9 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "common/checksum.hpp"
 #include "common/fd.hpp"
 #include "common/files.hpp"
 #include "common/text.hpp"
@@ -17,12 +15,6 @@
 #include "tools/containers/injection.hpp"
 
 namespace gpuswap::kubernetes {
-
-std::string digest_of(std::string_view content) {
-  std::ostringstream digest;
-  digest << std::hex << XXH64(content.data(), content.size(), 0);
-  return digest.str();
-}
 
 Result<std::string> stage_shim(const std::string& state_dir) {
   const std::string source = cli::installation() / "lib" / "libgpuswap.so";

@@ -12,7 +12,4 @@ Result<std::string> stage_shim(const std::string& state_dir);
 // /dev/kfd, and the render node of each of those AMD cards.
 std::vector<std::string> amd_device_files(const std::vector<std::string>& uuids);
 
-// Letters and digits that differ from one content to another.
-std::string digest_of(std::string_view content);
-
 }  // namespace gpuswap::kubernetes

@@ -1,0 +1,87 @@
+#include "scheduler/usage/books.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace gpuswap::usage {
+namespace {
+
+constexpr double longest_batch_gap = 86400;
+
+}  // namespace
+
+Time& Time::operator+=(const Time& more) {
+  for (const auto part :
+       {&Time::busy, &Time::inference_idle, &Time::batch_idle, &Time::provisioning_idle, &Time::unknown})
+    this->*part += more.*part;
+  return *this;
+}
+
+Books::Gpu& Books::add_gpu(std::string name) {
+  Gpu& gpu = gpus_.emplace_back();
+  gpu.name = std::move(name);
+  return gpu;
+}
+
+OwnerId Books::owner(const Owner& who) {
+  const auto [entry, is_new] = owner_ids_.try_emplace(who, static_cast<OwnerId>(owners_.size()));
+  if (is_new) owners_.emplace_back(who, Time());
+  return entry->second;
+}
+
+void Books::book(Gpu& gpu, Stretch stretch, std::span<const Stake> stakes) {
+  const double end = stretch.start + stretch.seconds;
+  if (stretch.resident > 0) {
+    const double empty = std::exchange(gpu.empty_, 0);
+    if (stretch.start - std::exchange(gpu.last_job_end_, end) < longest_batch_gap) {
+      gpu.time.provisioning_idle -= empty;
+      gpu.time.batch_idle += empty;
+    }
+  }
+  stretch.start = std::max({stretch.start, since_, gpu.end});
+  const double seconds = stretch.seconds = end - stretch.start;
+  if (seconds <= 0) return;
+  if (gpu.end < 0) gpu.first = gpu.end = stretch.start;
+  gpu.time.unknown += stretch.start - std::exchange(gpu.end, end);
+
+  const double busy = seconds * stretch.busy;
+  const double held = seconds * std::max(0.0, stretch.resident - stretch.busy);
+  const double rest = seconds - busy - held;
+  gpu.time.busy += busy;
+  gpu.time.inference_idle += held;
+  (stretch.memory_known ? gpu.time.provisioning_idle : gpu.time.unknown) += rest;
+  if (stretch.memory_known) gpu.empty_ += rest;
+  stretch.allocated = std::max({stretch.allocated, stretch.resident, stretch.busy});
+  gpu.resident += busy + held;
+  gpu.allocated += seconds * stretch.allocated;
+  gpu.resident_memory += seconds * stretch.resident_memory;
+  gpu.allocated_memory += seconds * stretch.allocated_memory;
+  for (const Stake& stake : stakes) {
+    Time& time = owners_[stake.owner].second;
+    time.busy += busy * stake.busy;
+    time.inference_idle += held * stake.idle;
+  }
+  add_demand(gpu, stretch);
+}
+
+void Books::add_demand(Gpu& gpu, const Stretch& stretch) {
+  const double end = stretch.start + stretch.seconds;
+  for (double from = stretch.start; from < end;) {
+    const auto number = static_cast<std::int64_t>(from / bucket_seconds);
+    if (std::exchange(gpu.bucket_number_, number) != number) {
+      gpu.bucket_ = &buckets_[number];
+      gpu.covered_ = 0;
+    }
+    const double until = std::min(end, static_cast<double>(number + 1) * bucket_seconds);
+    const double seconds = until - from;
+    from = until;
+    Bucket& bucket = *gpu.bucket_;
+    bucket.covered = std::max(bucket.covered, gpu.covered_ += seconds);
+    bucket.busy += seconds * stretch.busy;
+    bucket.allocated += seconds * stretch.allocated;
+    bucket.working_memory += seconds * stretch.working_memory;
+    bucket.allocated_memory += seconds * stretch.allocated_memory;
+  }
+}
+
+}  // namespace gpuswap::usage

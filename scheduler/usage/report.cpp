@@ -1,0 +1,96 @@
+#include "scheduler/usage/report.hpp"
+
+#include <algorithm>
+
+#include "common/numbers.hpp"
+#include "common/wall_time.hpp"
+
+namespace gpuswap::usage {
+namespace {
+
+constexpr double hours_in_a_month = 730;
+
+Hours hours_of(const Time& time) {
+  const auto hours = [](double seconds) { return std::max(0.0, rounded(seconds / 3600)); };
+  return {hours(time.busy), hours(time.inference_idle), hours(time.batch_idle), hours(time.provisioning_idle),
+          hours(time.unknown)};
+}
+
+// Time that is unknown is taken to have gone as the known time did.
+ReportRow row_for(std::string name, const Time& time, const Time& all, std::optional<double> monthly) {
+  ReportRow row{std::move(name), time.known() > 0 ? rounded(time.busy / time.known()) : 0, hours_of(time)};
+  if (!monthly) return row;
+  const double share = rounded(*monthly * time.known() / all.known(), 2);
+  const double productive = rounded(*monthly * rounded(time.busy / all.known(), 7), 2);
+  row.cost = {share, productive, rounded(share - productive, 2), rounded(12 * (share - productive), 2)};
+  return row;
+}
+
+std::map<std::string, Time> times_by(const Books& books, Breakdown by, const Time& all) {
+  std::map<std::string, Time> times;
+  if (by == Breakdown::gpu) {
+    for (const Books::Gpu& gpu : books.gpus()) {
+      if (gpu.end >= 0) times[gpu.name] += gpu.time;
+    }
+    return times;
+  }
+  for (const auto& [owner, time] : books.owners()) {
+    const std::string& name = by == Breakdown::tenant ? owner.tenant : owner.group;
+    if (time.known() > 0)
+      times[!name.empty() ? name : owner.tenant.empty() ? "(not recorded)" : "(no group)"] += time;
+  }
+  const Time nobodys{0, 0, all.batch_idle, all.provisioning_idle, all.unknown};
+  if (nobodys.known() + nobodys.unknown > 0.001) times["(empty cards)"] += nobodys;
+  return times;
+}
+
+std::string stamp_of(double time) { return iso_text(WallTime(static_cast<std::int64_t>(time) * 1s)); }
+
+}  // namespace
+
+Result<UsageReport> report_on(const Books& books, const Pricing& pricing, std::optional<Breakdown> by) {
+  UsageReport report{.notes = books.notes};
+  Time all;
+  Rates sums;
+  double first = std::numeric_limits<double>::max();
+  double end = 0;
+  for (const Books::Gpu& gpu : books.gpus()) {
+    if (gpu.end < 0) continue;
+    ++report.gpus;
+    all += gpu.time;
+    sums = {sums.allocated + gpu.allocated, sums.resident + gpu.resident, 0,
+            sums.allocated_memory + gpu.allocated_memory, sums.resident_memory + gpu.resident_memory};
+    first = std::min(first, gpu.first);
+    end = std::max(end, gpu.end);
+  }
+  if (report.gpus == 0) return Error{"nothing is recorded for that time"};
+  if (all.known() <= 0)
+    return bad_input(
+        "no sample has a utilisation: all are [N/A] or placeholders, as on a card that is split by MIG");
+  const auto monthly =
+      pricing.gpu_hour
+          ? std::optional(*pricing.gpu_hour * hours_in_a_month * static_cast<double>(report.gpus))
+          : pricing.monthly;
+  const ReportRow whole = row_for("", all, all, monthly);
+  const auto rate = [&](double seconds) { return rounded(seconds / all.known()); };
+  report.from = stamp_of(first);
+  report.to = stamp_of(end);
+  report.utilization = whole.utilization;
+  report.rates = {rate(sums.allocated), rate(sums.resident), whole.utilization, rate(sums.allocated_memory),
+                  rate(sums.resident_memory)};
+  report.gpu_hours = whole.gpu_hours;
+  report.cost = whole.cost;
+  report.gpus_needed = gpus_needed(books);
+  report.by = by.value_or(books.owners().size() > 1 ? Breakdown::tenant : Breakdown::gpu);
+  for (const auto& [name, time] : times_by(books, report.by, all))
+    report.rows.push_back(row_for(name, time, all, monthly));
+  std::ranges::stable_sort(report.rows, std::greater(),
+                           [](const ReportRow& row) { return row.gpu_hours.known() - row.gpu_hours.busy; });
+  report.demand = demand_in(books);
+  report.forecast = forecast_from(books);
+  if (end - first < 7 * 86400 - 3600)
+    report.notes.emplace_back("This covers less than a week, so it may not be typical");
+  return report;
+}
+
+}  // namespace gpuswap::usage

@@ -1,0 +1,236 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "common/numbers.hpp"
+#include "common/text.hpp"
+#include "scheduler/usage/columns.hpp"
+#include "scheduler/usage/logs.hpp"
+
+namespace gpuswap::usage {
+namespace {
+
+constexpr double usual_card = 81920;  // MiB
+constexpr double one_tick = 0.5;      // the rows of one round are closer together than this
+constexpr int most_in_a_tick = 16;
+
+class SampleLog final : public Log {
+ public:
+  SampleLog(LogOptions options, Tracks& tracks, Glimpse* glimpse)
+      : options_(std::move(options)),
+        tracks_(tracks),
+        glimpse_(glimpse),
+        stamps_(options_.date_order),
+        columns_(Columns::in(options_.heading)) {}
+
+  Result<void> take(std::string_view line, bool whole) override {
+    ++line_;
+    if (const auto taken = take_line(line, whole); !taken)
+      return taken.error().within(place_in(options_.file, line_));
+    return {};
+  }
+
+  Result<void> finish() override {
+    if (!columns_) {
+      return bad_input(
+          options_.file +
+          " has no heading that names its columns, as after --format=csv,noheader; name them with "
+          "--columns, such as timestamp,index,utilization.gpu,memory.used,memory.total");
+    }
+    if (rows_ == 0 && unusable_) return *unusable_;
+    if (rows_ == 0)
+      return bad_input(
+          cat(options_.file, " has no sample", first_skipped_.empty() ? "" : "; ", first_skipped_));
+    if (skipped_ > rows_)
+      return bad_input(cat(options_.file, ": most lines cannot be read; ", first_skipped_));
+    if (skipped_ > 0)
+      note(cat(skipped_, skipped_ == 1 ? " line is no sample, and is" : " lines are no samples, and are",
+               " left out; ", first_skipped_));
+    return {};
+  }
+
+ private:
+  struct Source {
+    Track* track = nullptr;
+    double rows = 0;
+  };
+
+  void note(const std::string& what) {
+    std::vector<std::string>& notes = tracks_.books.notes;
+    if (std::ranges::count(notes, cat(options_.file, ": ", what)) == 0)
+      notes.push_back(cat(options_.file, ": ", what));
+  }
+
+  void note_once(bool& noted, const char* what) {
+    if (!std::exchange(noted, true)) note(what);
+  }
+
+  Result<void> take_line(std::string_view line, bool whole) {
+    std::string why;
+    if (columns_ && !line.starts_with('#') && columns_->has(Field::busy)) {
+      columns_->cut(line, cells_);
+      while (cells_.size() > columns_->count && cells_.back().empty()) cells_.pop_back();
+      if (!whole && is_cut_short()) {
+        note("the last line is cut short, and is left out");
+        return {};
+      }
+      if (cells_.size() == columns_->count) {
+        const auto time = time_of_row();
+        if (time) return take_row(*time);
+        if (time.error().code == Stamps::ambiguous && glimpse_ == nullptr) return time.error();
+        if (time.error().code == Stamps::ambiguous) glimpse_->awaits_date_order = true;
+        why = time.error().message;
+      }
+    }
+    if (line == heading_ || line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return {};
+    if (auto found = Columns::in(line)) {
+      heading_ = line;
+      columns_ = found;
+      if (!found->has(Field::busy))
+        unusable_ = bad_input(
+            place_in(options_.file, line_) +
+            ": there is no column for the GPU's utilisation: utilization.gpu, or DCGM's field 203 or 1001");
+      return {};
+    }
+    const bool is_remark =
+        line.starts_with('#') || (columns_ && columns_->kind == Columns::Kind::dcgmi_dmon &&
+                                  line.find("GPU") == std::string_view::npos);
+    if (!columns_ || !columns_->has(Field::busy) || is_remark || skipped_++ > 0) return {};
+    first_skipped_ = cat(
+        "line ", line_, ": ",
+        why.empty() ? cat(quoted(line.substr(0, 60)), " does not have ", columns_->count, " columns") : why);
+    return {};
+  }
+
+  // A number that has lost digits shows only by the unit that it has lost too.
+  [[nodiscard]] bool is_cut_short() const {
+    if (cells_.size() != columns_->count) return cells_.size() < columns_->count && rows_ > 0;
+    const std::string_view last = cells_.back();
+    const bool is_time = columns_->text(cells_, Field::time).data() == last.data();
+    const auto has_unit = [](std::string_view cell) { return cell.ends_with('%') || cell.ends_with('B'); };
+    return last.empty() ? !last_cell_.empty()
+           : is_time    ? last.size() < last_cell_.size()
+                        : has_unit(last_cell_) && !has_unit(last) && !last.ends_with(']');
+  }
+
+  // Nothing for a row that has none.
+  Result<std::optional<double>> time_of_row() {
+    const std::string_view date = columns_->text(cells_, Field::date);
+    const std::string_view time = columns_->text(cells_, Field::time);
+    const bool has_none = columns_->kind == Columns::Kind::separated
+                              ? !columns_->has(Field::time) && !columns_->has(Field::date)
+                              : date.empty() && (time.empty() || time.size() == 8);
+    if (has_none) {
+      // Only its cells can show that it is no heading.
+      const bool numbered = columns_->has(Field::index)
+                                ? parse_number(columns_->text(cells_, Field::index)).has_value()
+                                : !Columns::in(join({cells_.begin(), cells_.end()}, ","));
+      return numbered ? Result<std::optional<double>>(std::optional<double>())
+                      : bad_input("it is not a sample");
+    }
+    const auto read = date.empty() || time.empty() ? stamps_.read(date.empty() ? time : date)
+                                                   : stamps_.read(cat(date, " ", time));
+    GPUSWAP_TRY(read);
+    return std::optional(*read);
+  }
+
+  // Sets `name_`, and returns whether it is the GPU's alone.
+  Result<bool> name_row(std::optional<double> time) {
+    const std::string_view uuid = columns_->text(cells_, Field::uuid);
+    name_ = uuid;
+    if (uuid.starts_with("GPU-")) return true;
+    name_ = columns_->text(cells_, Field::host);
+    const bool has_host = !name_.empty();
+    if (has_host) name_ += ' ';
+    name_ += "GPU ";
+    const Field field = columns_->has(Field::index) ? Field::index
+                        : columns_->has(Field::bus) ? Field::bus
+                                                    : Field::uuid;
+    if (columns_->has(field)) {
+      name_ += columns_->text(cells_, field);
+      return has_host;
+    }
+    place_in_tick_ = time && std::abs(*time - last_time_) < one_tick ? place_in_tick_ + 1 : 0;
+    last_time_ = time.value_or(0);
+    if (place_in_tick_ == most_in_a_tick)
+      return bad_input("no column tells one GPU from another; log index or uuid too");
+    if (place_in_tick_ > 0 || !time)
+      note_once(noted_names_,
+                "no column tells one GPU from another, so only rows of the same moment are taken for "
+                "different GPUs");
+    name_ += cat(place_in_tick_);
+    return has_host;
+  }
+
+  float memory_of_row(double busy) {
+    const auto free = columns_->number(cells_, Field::free);
+    auto used = columns_->number(cells_, Field::used);
+    auto total = columns_->number(cells_, Field::total);
+    if (!used && total && free) used = *total - *free;
+    if (!total && used && free) total = *used + *free;
+    if (!columns_->has(Field::used) && !(columns_->has(Field::total) && columns_->has(Field::free))) {
+      note_once(noted_memory_,
+                "it has no memory.used, so a loaded model that computes nothing is taken for an empty card");
+      return busy > 0 ? 1 : 0;
+    }
+    if (used && !total)
+      note_once(noted_total_, "it has no memory.total, so its cards are taken to have 80 GiB");
+    if (!used || *used < 0 || *used > total.value_or(4 * usual_card) || total == 0) return -1;
+    return static_cast<float>(std::min(1.0, *used / total.value_or(usual_card)));
+  }
+
+  Result<void> take_row(std::optional<double> time) {
+    if (!time && !options_.interval) {
+      if (columns_->kind == Columns::Kind::separated)
+        return bad_input("there is no timestamp column, so say with --interval how often it was sampled");
+      note_once(noted_time_,
+                "it has no dates, so its samples are taken to be 1 s apart, as dmon's are by default; "
+                "--interval says otherwise");
+    }
+    const auto unique = name_row(time);
+    GPUSWAP_TRY(unique);
+    Source& source = sources_[name_];
+    const double when = time.value_or(options_.start + source.rows++ * options_.interval.value_or(1));
+    if (source.track == nullptr) source.track = &tracks_.find(name_, *unique, when);
+    const double busy = columns_->number(cells_, Field::busy).value_or(-1);
+    Sample sample{when, busy > 1.0001 ? -1 : static_cast<float>(busy), memory_of_row(busy)};
+    if (columns_->has(Field::tenant) || columns_->has(Field::group))
+      sample.owner = tracks_.books.owner({plain_text(columns_->text(cells_, Field::tenant)),
+                                          plain_text(columns_->text(cells_, Field::group))});
+    tracks_.add(*source.track, sample);
+    last_cell_ = cells_.back();
+    if (++rows_ == 1 && glimpse_ != nullptr) glimpse_->first_time = when;
+    if (glimpse_ != nullptr) glimpse_->date_order = stamps_.order;
+    return {};
+  }
+
+  const LogOptions options_;
+  Tracks& tracks_;
+  Glimpse* glimpse_;
+  Stamps stamps_;
+  std::optional<Columns> columns_;
+  std::optional<Error> unusable_;
+  std::string heading_;
+  Cells cells_;
+  std::string name_;
+  std::string last_cell_;
+  std::unordered_map<std::string, Source> sources_;
+  std::uint64_t line_ = 0;
+  std::uint64_t rows_ = 0;
+  std::uint64_t skipped_ = 0;
+  std::string first_skipped_;
+  double last_time_ = 0;
+  int place_in_tick_ = 0;
+  bool noted_names_ = false;
+  bool noted_memory_ = false;
+  bool noted_total_ = false;
+  bool noted_time_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Log> sample_log(const LogOptions& options, Tracks& tracks, Glimpse* glimpse) {
+  return std::make_unique<SampleLog>(options, tracks, glimpse);
+}
+
+}  // namespace gpuswap::usage

@@ -1,0 +1,74 @@
+"""`gpuswap report` on the daemon's history."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+from harness import MiB, wait_until
+
+pytestmark = pytest.mark.emulator_only
+
+
+def test_live_use_is_put_down_to_tenants_and_groups_and_is_for_admins(lab):
+    lab.start_daemon().cli("group", "set", "vision", "1G")
+    busy, idle = lab.user("ada").holder(20 * MiB), lab.user("cyd").holder(20 * MiB, "--gpus", "1")
+    busy.begin("while True: data.bump(); synchronize()")
+
+    def rows(*flags):
+        return {row["name"]: row["gpu_hours"] for row in lab.json("report", *flags)["rows"]}
+
+    def shows():
+        now = rows()
+        return (
+            "cyd" in now
+            and now["ada"]["busy"] > 5 * now["cyd"]["busy"]
+            and now["cyd"]["inference_idle"] > now["cyd"]["busy"]
+        )
+
+    wait_until(shows, "one computes and the other only holds")
+    assert {"vision", "(no group)"} <= rows("--by", "group").keys()
+    assert "read everyone's history" in lab.user("ada").cli("report", status=1).stderr
+    idle.run("data.check()")
+
+
+def test_nodes_are_merged_and_parked_memory_is_allocated_but_not_resident(new_machine, tmp_path):
+    files = []
+    for name, resident in (("a", 1), ("b", 0)):
+        node = new_machine().start_daemon()
+        uuid = node.status()["gpus"][0]["uuid"]
+        node.json("history")
+        node.kill_daemon()
+        with contextlib.closing(sqlite3.connect(node.runtime / "history.db")) as database, database:
+            database.execute("DELETE FROM periods")
+            held = 3600 * node.card / 2
+            for hour in range(600):  # more than one reply has
+                start = 1_780_272_000 + 3600 * hour
+                database.execute("INSERT INTO periods VALUES (?, 3600, 3600)", (start,))
+                use = (held, held * resident, held * resident / 10, 3600, 360 * resident)
+                database.execute(
+                    "INSERT INTO usage VALUES (?, ?, ?, '', ?, ?, ?, ?, ?, 0, 0, 0, 0)",
+                    (start, uuid, name, *use),
+                )
+        files.append(node.runtime / "history.db")
+    found = node.json("report", "--from", *files, "--monthly-cost", "1000")
+    assert found["gpu_hours"] == {
+        "busy": 60,
+        "inference_idle": 540,
+        "batch_idle": 0,
+        "provisioning_idle": 600,
+        "unknown": 0,
+    }
+    assert found["rates"] == {
+        "allocated": 1,
+        "resident": 0.5,
+        "computing": 0.05,
+        "allocated_memory": 0.5,
+        "resident_memory": 0.25,
+    }
+    assert found["cost"]["idle"] == 950
+
+    exported = tmp_path / "b.csv"
+    exported.write_text(node.start_daemon().cli("history", "--export").stdout)
+    again = node.json("report", "--from", files[0], exported, exported)
+    assert again["gpus"] == 2 and again["gpu_hours"]["provisioning_idle"] == pytest.approx(600, abs=0.1)
