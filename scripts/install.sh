@@ -9,7 +9,15 @@ venv=$cache/venv
 kubernetes=$cache/kubernetes
 nvidia_headers=$cache/nvidia/nvidia/cu13/include
 
-install_packages() {
+# For a function whose body is a subshell: CI runs two of ./dev's commands at once.
+wait_for_other_installs() {
+  mkdir -p "$cache"
+  exec 8>"$cache/install.lock"
+  flock 8
+}
+
+install_packages() (
+  wait_for_other_installs
   if ! command -v dpkg-query >/dev/null; then
     echo "./dev: this is not Debian or Ubuntu, so these or their equivalents must be installed: $*" >&2
     return
@@ -24,7 +32,7 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
     "${missing[@]}" >/dev/null
-}
+)
 
 make_venv() {
   [[ -x $venv/bin/pip ]] && return
@@ -64,7 +72,8 @@ install_prometheus() {
 }
 
 # install_python [REQUIREMENTS]
-install_python() {
+install_python() (
+  wait_for_other_installs
   local requirements=${1:-tests/requirements.txt}
   local installed=$venv/${requirements//\//-}
   make_venv
@@ -72,7 +81,7 @@ install_python() {
   echo "Installing the Python packages of $requirements in $venv"
   "$venv/bin/pip" install -q -r "$requirements"
   cp "$requirements" "$installed"
-}
+)
 
 install_portable_toolchain() {
   conda_install "$cache/portable" gxx_linux-64=13 sysroot_linux-64=2.28 patchelf asio=1.36 cli11=2.7 libsqlite=3 \

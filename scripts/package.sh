@@ -48,6 +48,9 @@ bundle() {
   strip --strip-unneeded "$private"/*
   "$PORTABLE/bin/patchelf" --remove-rpath "$2/lib/libgpuswap.so"
   (cd "$private" && copy_licences "$2/share/doc/gpuswap/licences" lib* && chmod 644 ./*)
+  mkdir "$private/terminfo"
+  (cd "$PORTABLE/share/terminfo" &&
+    cp -L --parents ./*/{xterm,screen,tmux}{,-256color} ./*/{linux,vt100} "$private/terminfo")
 }
 
 make_wheel_and_tarball() {

@@ -88,7 +88,10 @@ Result<void> Recorder::read(std::function<Result<Message>(HistoryStore&)> query,
     return {};
   };
   offload(use, [found, then = std::move(then)](const Result<void>& outcome) {
-    then(outcome ? Result<Message>(std::move(*found)) : outcome.error());
+    if (outcome)
+      then(Result<Message>(std::move(*found)));
+    else
+      then(outcome.error());
   });
   return {};
 }

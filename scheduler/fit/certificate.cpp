@@ -1,6 +1,7 @@
 #include "scheduler/fit/certificate.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "common/numbers.hpp"

@@ -47,7 +47,7 @@ std::string shape_family(const Envelope& envelope) {
   const auto halvings = [](std::optional<double> part) {
     return part ? cat(std::lround(-std::log2(std::max(*part, 1.0 / 32)))) : "?";
   };
-  const std::string memory = cat("m", std::bit_width(envelope.peak_bytes.size() >> 20));
+  std::string memory = cat("m", std::bit_width(envelope.peak_bytes.size() >> 20));
   if (envelope.recorded.empty()) return memory;
   return cat(memory, "-a", halvings(activity_of(envelope)), "-w", halvings(width_of(envelope)), "-",
              spell(envelope.sharing.mode), envelope.sharing.percent, "-q", envelope.sharing.queues);

@@ -79,6 +79,8 @@ Result<std::vector<Item>> read_items(std::string_view text, const std::string& f
   for (const SheetRow& row : sheet->rows) {
     RowReader reader(row);
     items.push_back(read(reader, row.line));
+    if (const std::string name = heading_key(items.back().name); name == "total" || name == "grand_total")
+      reader.refuse(cat(quoted(items.back().name), " seems to be a row of totals; remove it, or rename it"));
     if (const auto [first, is_new] = lines.emplace(items.back().name, row.line); !is_new)
       reader.refuse(cat(quoted(first->first), " is on line ", first->second, " already"));
     if (!reader.outcome) return reader.outcome.error().within(place_in(file, row.line));

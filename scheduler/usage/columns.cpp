@@ -47,6 +47,9 @@ bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 std::string_view bare(std::string_view cell) {
   while (!cell.empty() && (is_blank(cell.front()) || cell.front() == '"')) cell.remove_prefix(1);
   while (!cell.empty() && (is_blank(cell.back()) || cell.back() == '"')) cell.remove_suffix(1);
+  constexpr std::string_view fixed_space = "\u00a0";  // from a web page or a spreadsheet
+  if (cell.starts_with(fixed_space)) return bare(cell.substr(fixed_space.size()));
+  if (cell.ends_with(fixed_space)) return bare(cell.substr(0, cell.size() - fixed_space.size()));
   return cell;
 }
 
@@ -160,6 +163,14 @@ std::optional<double> Columns::number(const Cells& cells, Field field) const {
   const std::string_view unit = bare(cell.substr(end - cell.data()));
   const auto scale = unit.empty() ? of[static_cast<std::size_t>(field)].scale : scale_of(unit);
   return scale ? std::optional(value * *scale) : std::nullopt;
+}
+
+bool Columns::is_garbled(const Cells& cells, Field field) const {
+  const std::string_view cell = text(cells, field);
+  if (cell.empty() || cell.starts_with('[') || cell == "-" || lower_case(cell) == "n/a") return false;
+  const std::string_view unit =
+      bare(cell.substr(std::min(cell.find_first_not_of("-0123456789.,"), cell.size())));
+  return unit.size() == cell.size() || (!unit.empty() && !scale_of(unit));
 }
 
 }  // namespace gpuswap::usage

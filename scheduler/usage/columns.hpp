@@ -59,6 +59,8 @@ struct Columns {
   }
   // Nothing for "[N/A]", and for the placeholders that stand for that.
   [[nodiscard]] std::optional<double> number(const Cells& cells, Field field) const;
+  // It is neither an amount, nor a way to say that there is none.
+  [[nodiscard]] bool is_garbled(const Cells& cells, Field field) const;
 };
 
 }  // namespace gpuswap::usage

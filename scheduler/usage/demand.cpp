@@ -27,6 +27,15 @@ Spread spread_of(std::vector<double> values) {
   return {at(50), at(95), at(100)};
 }
 
+// A sliver at the edge of a log holds only the GPUs whose samples end last.
+std::map<std::int64_t, Bucket> telling_buckets(const Books& books) {
+  double most = 0;
+  for (const auto& [number, bucket] : books.buckets()) most = std::max(most, bucket.covered);
+  std::map<std::int64_t, Bucket> buckets = books.buckets();
+  std::erase_if(buckets, [&](const auto& entry) { return entry.second.covered < most / 20; });
+  return buckets;
+}
+
 std::uint64_t whole_gpus(double gpus) {
   return static_cast<std::uint64_t>(std::ceil(std::max(0.0, gpus - 0.005)));
 }
@@ -99,7 +108,7 @@ std::optional<ForecastCheck> check_on(const Series& series, std::int64_t end) {
 Demand demand_in(const Books& books) {
   std::vector<double> all;
   std::vector<std::vector<double>> by_hour(168);
-  for (const auto& [number, bucket] : books.buckets()) {
+  for (const auto& [number, bucket] : telling_buckets(books)) {
     all.push_back(bucket.busy / bucket.covered);
     by_hour.at(time_of_week(WallTime(number * static_cast<std::int64_t>(bucket_seconds) * 1s)) / 1h)
         .push_back(all.back());
@@ -115,7 +124,7 @@ Demand demand_in(const Books& books) {
 Needed gpus_needed(const Books& books) {
   std::vector<double> held;
   std::vector<double> shared;
-  for (const auto& [number, bucket] : books.buckets()) {
+  for (const auto& [number, bucket] : telling_buckets(books)) {
     const double without = std::max(bucket.allocated, bucket.allocated_memory);
     const double with =
         std::max({bucket.busy / highest_load, bucket.working_memory, bucket.allocated_memory / usual_offer});
@@ -129,7 +138,7 @@ Needed gpus_needed(const Books& books) {
 
 std::optional<Forecast> forecast_from(const Books& books) {
   std::map<std::int64_t, Bucket> steps;
-  for (const auto& [number, bucket] : books.buckets()) {
+  for (const auto& [number, bucket] : telling_buckets(books)) {
     steps[number / buckets_in_a_step].busy += bucket.busy;
     steps[number / buckets_in_a_step].covered += bucket.covered;
   }

@@ -123,7 +123,7 @@ class Page {
   static std::string card(const std::string& figure, const char* meaning) {
     return cat("<div class='card'><b>", figure, "</b><span>", meaning, "</span></div>");
   }
-  static std::string hours_text(double hours) { return grouped(hours, hours < 10 ? 2 : 0); }
+  static std::string hours_text(double hours) { return grouped(hours, hours > 0 && hours < 10 ? 2 : 0); }
   static std::string local(const std::string& iso) { return local_text(*parse_date(iso, DayEdge::start)); }
 
   [[nodiscard]] std::string summary() const {

@@ -162,10 +162,20 @@ class SampleLog final : public Log {
     return has_host;
   }
 
+  std::optional<double> amount(Field field) {
+    const auto found = columns_->number(cells_, field);
+    if (!found && !noted_garbled_ && columns_->is_garbled(cells_, field)) {
+      noted_garbled_ = true;
+      note(cat("line ", line_, ": ", quoted(columns_->text(cells_, field)),
+               " is no amount, so it and any others like it are taken for unknown"));
+    }
+    return found;
+  }
+
   float memory_of_row(double busy) {
-    const auto free = columns_->number(cells_, Field::free);
-    auto used = columns_->number(cells_, Field::used);
-    auto total = columns_->number(cells_, Field::total);
+    const auto free = amount(Field::free);
+    auto used = amount(Field::used);
+    auto total = amount(Field::total);
     if (!used && total && free) used = *total - *free;
     if (!total && used && free) total = *used + *free;
     if (!columns_->has(Field::used) && !(columns_->has(Field::total) && columns_->has(Field::free))) {
@@ -192,7 +202,7 @@ class SampleLog final : public Log {
     Source& source = sources_[name_];
     const double when = time.value_or(options_.start + source.rows++ * options_.interval.value_or(1));
     if (source.track == nullptr) source.track = &tracks_.find(name_, *unique, when);
-    const double busy = columns_->number(cells_, Field::busy).value_or(-1);
+    const double busy = amount(Field::busy).value_or(-1);
     Sample sample{when, busy > 1.0001 ? -1 : static_cast<float>(busy), memory_of_row(busy)};
     if (columns_->has(Field::tenant) || columns_->has(Field::group))
       sample.owner = tracks_.books.owner({plain_text(columns_->text(cells_, Field::tenant)),
@@ -221,6 +231,7 @@ class SampleLog final : public Log {
   std::string first_skipped_;
   double last_time_ = 0;
   int place_in_tick_ = 0;
+  bool noted_garbled_ = false;
   bool noted_names_ = false;
   bool noted_memory_ = false;
   bool noted_total_ = false;

@@ -5,7 +5,7 @@ import secrets
 import subprocess
 
 from harness import wait_until
-from install import CACHE, packaged, run
+from install import CACHE, ROOT, run
 
 BIN = CACHE / "kubernetes/bin"
 GATES = "--feature-gates=DRAConsumableCapacity=true"
@@ -110,13 +110,16 @@ class ControlPlane:
         flags = [f"--kubeconfig={self.kubeconfig}", "--namespace=gpuswap"]
         return run(*self.inside, BIN / "helm", *flags, *arguments, input=json.dumps(values))
 
+    def chart(self):
+        return ROOT / "packaging/helm/gpuswap"
+
     def install(self, **values):
         self.helm(
             "upgrade",
             "--install",
             "--create-namespace",
             "gpuswap",
-            packaged("*.tgz"),
+            self.chart(),
             "--values=-",
             values=values,
         )

@@ -1,7 +1,9 @@
-"""A node with a real kubelet. That changes the kernel's settings, so it runs in a QEMU guest."""
+"""A node with a real kubelet. That changes the kernel's settings, so it runs in a QEMU guest.
+
+The guest is interpreted, since KVM is missing or broken on many machines that are themselves virtual.
+"""
 
 import json
-import os
 import shutil
 
 from harness.machine import BUILD, TESTS
@@ -19,6 +21,13 @@ sandbox_image = "localhost/pause:latest"
 enable_cdi = true
 cni.bin_dir = "/usr/lib/cni"
 containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", base_runtime_spec = "/etc/containerd/base.json"}
+"""
+# Before it boots, where that is ten times as fast.
+IMPORT = """
+    containerd --log-level error &
+    until ctr version; do sleep 0.2; done
+    ctr --namespace k8s.io images import /opt/test/images.tar && rm /opt/test/images.tar
+    kill $! && wait
 """
 ADDRESSES = {
     "type": "host-local",
@@ -63,11 +72,12 @@ def boot(cluster, podman, images):
     for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text)
+    apart = ["unshare", "--mount", "--net", "--pid", "--fork", "--mount-proc", f"--root={root}"]
+    run(*apart, "sh", "-ec", IMPORT)
     run("mkfs.ext4", "-q", "-d", root, disk, "12G")
     console = cluster.folder / "console"
     cluster.start(
-        *"qemu-system-x86_64 -m 4G -smp 2 -display none -no-reboot -cpu max".split(),
-        *(["-accel", "kvm"] if os.access("/dev/kvm", os.W_OK) else []),
+        *"qemu-system-x86_64 -m 4G -smp 2 -display none -no-reboot -cpu Nehalem".split(),
         *f"-accel tcg -kernel {root}/vmlinuz -initrd {root}/initrd.img -serial file:{console}".split(),
         *f"-drive file={disk},format=raw,if=virtio,cache=unsafe -nic".split(),
         f"user,model=virtio,net=10.96.0.0/24,host={SERVICE_ADDRESS},hostfwd=tcp:127.0.0.1:10250-10.96.0.15:10250",

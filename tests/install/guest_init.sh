@@ -1,6 +1,6 @@
 #!/bin/sh
 # The first process of the QEMU guest: an emulated GPU, containerd and a kubelet.
-set -eux
+set -eu
 export PATH=/usr/sbin:/usr/bin:/opt/test/bin
 mount -t cgroup2 none /sys/fs/cgroup
 mkdir -p /dev/shm /dev/pts /emulated
@@ -23,7 +23,6 @@ ctr oci spec | sed \
   >/etc/containerd/base.json
 containerd --log-level warn &
 until ctr version >/dev/null 2>&1; do sleep 0.2; done
-ctr --namespace k8s.io images import /opt/test/images.tar
 while true; do
   kubelet --config /opt/test/kubelet.json --kubeconfig /opt/test/kubeconfig --node-labels gpuswap.io/vendor=nvidia || sleep 1
 done

@@ -21,7 +21,7 @@ c.JupyterHub.ip = "127.0.0.1"
 c.JupyterHub.services.append({{"name": "test", "api_token": "{TOKEN}"}})
 scopes = ["admin:users", "admin:servers", "access:servers", "read:services"]
 c.JupyterHub.load_roles.append({{"name": "test", "services": ["test"], "scopes": scopes}})
-c.Spawner.env_keep += {DRIVER}
+c.Spawner.env_keep.extend({DRIVER})
 c.Spawner.http_timeout = 90
 """
 SLURM = """
@@ -136,10 +136,11 @@ def hub():
 
 
 def slurm():
+    subprocess.run("ip address add 127.0.0.2/8 dev lo".split(), check=True)  # or getaddrinfo knows of no IPv4
     Path("/etc/slurm/slurm.conf").write_text(SLURM)
     Path("/etc/slurm/gres.conf").write_text("Name=gpumem Count=512M Flags=CountOnly\n")
     subprocess.run(
-        "install -d -o munge /run/munge && runuser -u munge munged --force", shell=True, check=True
+        "install -d -o munge /run/munge && runuser -u munge -- munged --force", shell=True, check=True
     )
     for program in ("slurmctld", "slurmd"):
         subprocess.Popen([program, "-D"], stdout=sys.stderr)

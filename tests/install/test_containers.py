@@ -83,7 +83,11 @@ def test_the_node_image_serves_programs_on_the_host(podman, node_image, machine)
 
 @pytest.mark.slow
 def test_the_notebook_image_has_a_kernel_under_the_shim_and_takes_a_second_one_from_cdi(podman, attached):
-    trust = ["--volume=/etc/ssl/certs/ca-certificates.crt:/trusted.crt:ro", "--env=PIP_CERT=/trusted.crt"]
+    (podman.folder / "pip.conf").write_text("[global]\ncert = /trusted.crt\n")  # whom this machine trusts
+    trust = [
+        "--volume=/etc/ssl/certs/ca-certificates.crt:/trusted.crt:ro",
+        f"--volume={podman.folder}/pip.conf:/etc/pip.conf:ro",
+    ]
     podman.build(ROOT / "packaging/images/Containerfile.notebook", "notebook", *trust)
     cell = "from harness.gpu import *; start(); Buffer(8 << 20).check(); "
     cell += "open('total', 'w').write(str(memory_info()[1]))"

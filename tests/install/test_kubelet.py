@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import time
 from unittest import mock
 
 import pytest
@@ -13,12 +14,12 @@ from harness import MiB, wait_until
 from harness.gpu import OUT_OF_MEMORY
 from harness.machine import Machine
 from harness.program import Program
-from install import ROOT, guest
+from install import ROOT, guest, packaged
 from install.control_plane import BIN, GATES, ControlPlane, claiming_pod, pod
 from install.images import CELLS
 
 pytestmark = pytest.mark.slow
-PATIENCE = 600  # a guest without KVM is slow
+PATIENCE = 600  # the guest is slow
 SIZE = 140 * MiB
 HUB_VALUES = yaml.safe_load((ROOT / "packaging/jupyterhub/values.yaml").read_text())
 VALUES = {
@@ -32,8 +33,13 @@ VALUES = {
 
 
 class Cluster(ControlPlane):
+    def chart(self):
+        return packaged("*.tgz")
+
     def until(self, condition, what):
-        return wait_until(condition, f"{what}; see {self.folder}/console", PATIENCE)
+        return wait_until(
+            lambda: condition() or time.sleep(0.5), f"{what}; see {self.folder}/console", PATIENCE
+        )
 
     def is_running(self, name, space="lab"):
         return self.get("pod", name, f"--namespace={space}")["status"]["phase"] == "Running"
@@ -115,7 +121,9 @@ def spawned_for(cluster, user):
         spawner.extra_pod_config = {"terminationGracePeriodSeconds": 0}
         spawner.get_env = dict
         async with ApiClient() as client:
-            return client.sanitize_for_serialization(await spawner.get_pod_manifest())
+            manifest = await spawner.get_pod_manifest()
+            manifest.metadata.namespace = spawner.namespace
+            return client.sanitize_for_serialization(manifest)
 
     with (
         mock.patch.dict(os.environ, KUBECONFIG=str(cluster.kubeconfig)),

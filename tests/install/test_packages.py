@@ -27,14 +27,14 @@ def test_the_wheel_runs_the_main_job_and_leaves_nothing_when_it_is_removed(podma
         python3 -m venv /tmp/v && . /tmp/v/bin/activate && pip install -q --no-index /dist/*.whl
         {MAIN_JOB}
         python -c 'import gpuswap.magic' && gpuswap jupyter install --help
-        LANG=C.UTF-8 tmux new-session -d gpuswap run -- gpuswap top
-        timeout 90 sh -c 'until tmux capture-pane -p | grep "GPU 0"; do sleep 0.1; done'
+        LANG=C.UTF-8 tmux new-session -d 'gpuswap run -- gpuswap top; sleep 100'
+        timeout 90 sh -c 'until tmux capture-pane -p | grep -E "GPU 0|gpuswap: [^s]|rror"; do sleep 0.1; done'
         pip uninstall -qy gpuswap && find /tmp/v -iname '*gpuswap*' -type f | sed 's/^/left: /'
     """
     output = podman.shell(
         machine, DIST, "--user=1000", "--env=HOME=/tmp", "--env=SHELL=/bin/sh", "stock", script=script
     )
-    assert RIGHT in output and "left: " not in output
+    assert RIGHT in output and "GPU 0" in output and "left: " not in output
 
 
 def test_the_tarball_runs_the_main_job_from_any_folder(podman, machine, unpacked):

@@ -14,7 +14,7 @@ CONTAINERFILE = """
 FROM stock
 COPY gpuswap_*.deb /tmp/
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \\
-    /tmp/*.deb jupyterhub munge python3-dateutil python3-packaging slurm-client slurmctld slurmd \\
+    /tmp/*.deb iproute2 jupyterhub munge python3-dateutil python3-packaging slurm-client slurmctld slurmd \\
  && useradd -m ada && useradd -m bob
 """
 
@@ -30,6 +30,8 @@ def on_it(podman, machine):
     culler = Path(jupyterhub_idle_culler.__file__).parent
     flags = [
         "--hostname=node",
+        "--add-host=node:127.0.0.1",
+        "--cap-add=NET_ADMIN",
         "--workdir=/tmp",
         f"--volume={culler}:/usr/lib/python3/dist-packages/{culler.name}:ro",
     ]

@@ -167,6 +167,7 @@ def test_files_as_people_save_them_give_the_same_answer(files, tmp_path):
         ("b,1", "line 3: memory_mib is missing"),
         ("b,1,1,1,500,7", "line 3: '7' is in column 6, which has no heading"),
         ("a,1,1,1,500", "line 3: 'a' is on line 2 already"),
+        ("Total,1,1,1,500", "line 3: 'Total' seems to be a row of totals"),
     ],
 )
 def test_a_malformed_row_is_refused_with_its_line(files, row, cause):

@@ -154,6 +154,19 @@ def test_a_last_line_that_is_cut_short_is_left_out(saved, cut):
 def test_a_placeholder_is_unknown_and_not_idle(saved, blank):
     found = report(saved([line.replace("100 %", blank) for line in story()]))
     assert found["gpu_hours"] == STORY | {"busy": 1, "unknown": 6}
+    assert "is no amount" not in " ".join(found["notes"])
+
+
+@pytest.mark.parametrize("garbled", ["full", "100 furlongs"])
+def test_a_cell_that_is_no_amount_is_unknown_and_named(saved, garbled):
+    found = report(saved([line.replace("100 %", garbled) for line in story()]))
+    assert found["gpu_hours"] == STORY | {"busy": 1, "unknown": 6}
+    assert f"line 230: '{garbled}' is no amount" in found["notes"][0]
+
+
+def test_fixed_spaces_are_spaces(saved):
+    lines = [re.sub(r" (\d+) (%|MiB)", "\u00a0\\1\u00a0\\2", line) for line in story()]
+    assert lines != story() and report(saved(lines))["gpu_hours"] == STORY
 
 
 def test_a_date_that_could_be_either_is_settled_by_a_later_one_or_refused(saved):

@@ -38,7 +38,7 @@ void print_report(const usage::UsageReport& report, const std::string& currency)
   const auto money = [&](double amount) {
     return currency + grouped(amount, amount > 0 && amount < 10 ? 2 : 0);
   };
-  const auto hours = [](double count) { return grouped(count, count < 10 ? 2 : 0); };
+  const auto hours = [](double count) { return grouped(count, count > 0 && count < 10 ? 2 : 0); };
   print_line(cat(report.gpus, report.gpus == 1 ? " GPU" : " GPUs", ", from ", local_date(report.from), " to ",
                  local_date(report.to), "."));
   print_line(cat("Allocated ", percent(report.rates.allocated), " of the time, resident ",

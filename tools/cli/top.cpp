@@ -13,6 +13,7 @@
 #include "common/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/daemon_client.hpp"
+#include "tools/cli/installation.hpp"
 #include "tools/cli/top_view.hpp"
 
 namespace gpuswap::cli {
@@ -120,8 +121,9 @@ Result<void> top(const Text& interval) {
 
   std::setlocale(LC_CTYPE, "");
   for (const char* name : {"LINES", "COLUMNS"}) unsetenv(name);  // they do not follow the window
-  // The wheel's own ncurses does not know where this system keeps its terminals.
-  setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:", 0);
+  // The wheel's own ncurses cannot read a system's folders of terminals, and brings the usual ones.
+  if (const auto own = installation() / "lib/gpuswap/terminfo"; access(own.c_str(), X_OK) == 0)
+    setenv("TERMINFO_DIRS", own.c_str(), 1);
   SCREEN* screen = newterm(nullptr, stdout, stdin);
   if (screen == nullptr) screen = newterm("xterm", stdout, stdin);  // a container may not know the user's
   if (screen == nullptr)
