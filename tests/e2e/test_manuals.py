@@ -36,7 +36,7 @@ def test_the_manual_page_has_every_command_and_option_of_the_help(machine, prefi
     assert {("run",), ("quota", "apply")} <= {command for command, _ in commands}
     for command, text in commands:
         (usage,) = re.findall(rf"^ {{7}}gpuswap {' '.join(command)}\b(?! --quota 40G).*", page, re.MULTILINE)
-        assert set(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)) == set(
+        assert set(re.findall(r"^  (?:-[^h],)?(--[a-z-]+)", text, re.MULTILINE)) == set(
             re.findall(r"--[a-z][a-z-]+", usage)
         )
 

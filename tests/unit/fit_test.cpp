@@ -157,7 +157,7 @@ struct Trial {
 TEST(Canary, EndsAtTheFirstOfItsBounds) {
   EXPECT_EQ(Trial().finish(0.0105), "passed after 20");
   EXPECT_EQ(Trial().finish(0.02), "breached after 5");
-  EXPECT_EQ(Trial().finish(0.025, 0), "breached after 13");  // it is stuck
+  EXPECT_EQ(Trial().finish(0.04, 0), "breached after 8");  // it is stuck
   EXPECT_EQ(Trial({.max_requests_exposed = 50}).finish(0.012), "out_of_requests after 50");
   EXPECT_EQ(Trial({.max_probe_time = 1s}).finish(0.012), "out_of_time after 41");
   EXPECT_EQ(Trial({.required_confidence = 0.5}).finish(0.0119), "passed after 20");
