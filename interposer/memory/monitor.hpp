@@ -24,14 +24,14 @@ class Condition {
   void notify_all() { pthread_cond_broadcast(&condition_); }
 
   template <class Holds>
-  bool wait_until(Lock& lock, Instant deadline, Holds holds) {
+  bool wait_until(Lock& lock, Instant deadline, const Holds& holds) {
     while (!holds()) {
       if (!sleep_until(lock, deadline)) return holds();
     }
     return true;
   }
   template <class Holds>
-  bool wait_for(Lock& lock, Duration time, Holds holds) {
+  bool wait_for(Lock& lock, Duration time, const Holds& holds) {
     return wait_until(lock, later(Clock::now(), time), holds);
   }
 

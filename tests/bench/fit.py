@@ -84,9 +84,13 @@ class Pair:
         self.profiles = {role: self.profile(role) for role in self.shapes}
         self.log = node.folder / "latencies"
         resident = self.command("resident", log=str(self.log))
-        node.spawn([GPUSWAP, "run", "--fit", node.folder / "resident", "--", *resident], case.env)
         self.idle = case.resident.get("pause") == 600
+        # What a certificate admits counts as active for its first minute.
+        certified = [] if self.idle else ["--fit", node.folder / "resident"]
+        node.spawn([GPUSWAP, "run", *certified, "--", *resident], case.env)
         wait_until(self.latencies, "the resident works")
+        if self.idle:
+            wait_until(lambda: node.status()["sessions"][0]["idle_seconds"] > 0, "the resident is idle")
 
     def sized(self, shape):
         memory = (
