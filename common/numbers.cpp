@@ -23,7 +23,7 @@ std::string fixed(double number, int decimals) {
 std::string grouped(double number, int decimals) {
   std::string text = fixed(number, decimals);
   const std::size_t sign = text.starts_with('-') ? 1 : 0;
-  for (std::size_t at = std::min(text.find('.'), text.size()); at > 3 + sign;) text.insert(at -= 3, ",");
+  for (std::size_t at = std::min(text.find('.'), text.size()); at > 3 + sign;) text.insert(at -= 3, 1, ',');
   return text;
 }
 

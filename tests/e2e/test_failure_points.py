@@ -321,6 +321,9 @@ def test_nothing_is_lost_and_everything_is_given_back(new_machine, record_proper
 NOT_FAILED = {
     # With the arguments that they are given, they cannot fail or it makes no difference.
     *"clock_gettime close epoll_wait geteuid getpid getrlimit ioctl nanosleep shutdown timerfd_settime umask".split(),
+    "stat",
+    # They come with common/files.cpp, and only the tools call them.
+    *"fsync rename".split(),
     # They are for starting and reloading, for files that people write and for probes.
     *"access bind chdir chmod dup2 epoll_create epoll_create1 eventfd flock fork inotify_init1 kill".split(),
     *"lchown listen mkdir pause pipe read rmdir sendto setrlimit setsid setxattr socketpair".split(),

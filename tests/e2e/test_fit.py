@@ -295,10 +295,13 @@ def test_a_bad_admission_is_learnt_from(node):
     ]
     process, _ = node.spawn([GPUSWAP, "run", "--fit", path, "--", *crowd], start_new_session=True)
     evidence = Path(node.env["XDG_STATE_HOME"], "gpuswap/evidence.jsonl")
+
+    def recorded():
+        assert process.poll() is None, "the crowd was not admitted"
+        return evidence.exists() and evidence.read_text().endswith("\n")
+
     try:
-        wait_until(
-            lambda: evidence.exists() and evidence.read_text().endswith("\n"), "the slowdown is recorded"
-        )
+        wait_until(recorded, "the slowdown is recorded")
     finally:
         os.killpg(process.pid, signal.SIGKILL)
     assert json.loads(evidence.read_text())["source"] == "admission"

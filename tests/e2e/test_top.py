@@ -34,7 +34,12 @@ def test_its_bars_follow_memory_from_the_card_to_the_disk(machine, open_top):
         node.holder(128 * MiB, "--name", "large.ipynb"),
         node.holder(32 * MiB, "--name", "données.ipynb"),
     )
-    screen = top.wait_for("160 MiB allocated", "32 MiB")
+
+    def with_both_on_the_card():
+        shown = top.wait_for("160 MiB allocated", "32 MiB")
+        return "█" in line_of(shown, "données.ipynb") and shown
+
+    screen = wait_until(with_both_on_the_card, "the second has its memory")
     whole = line_of(screen, "large.ipynb").count("█")
     assert whole > 20 and abs(line_of(screen, "données.ipynb").count("█") - whole / 4) <= 0.5
     card = line_of(screen, "GPU 0")

@@ -21,6 +21,7 @@ using State = fit::Canary::State;
 
 constexpr Duration reading_interval = 25ms;
 constexpr Duration longest_watch = 10min;
+constexpr int fewest_readings = 30;
 
 Result<std::string> evidence_path() {
   if (const auto named = variable("GPUSWAP_EVIDENCE")) return *named;
@@ -55,6 +56,7 @@ class PairWatch {
     std::this_thread::sleep_for(reading_interval);
     auto node = line_.ask<Envelopes>(request_);
     GPUSWAP_TRY(node);
+    ++readings;
     cards_ = std::move(node->cards);
     std::erase_if(
         cards_, [&](const CardState& card) { return std::ranges::count(request_.measure, card.uuid) == 0; });
@@ -81,6 +83,7 @@ class PairWatch {
   }
 
   fit::Canary canary;
+  int readings = 0;
 
  private:
   DaemonLine line_;
@@ -94,7 +97,11 @@ Result<void> follow_admitted(const Envelope& newcomer, const GetEnvelopes& reque
   auto line = DaemonLine::open();
   GPUSWAP_TRY(line);
   PairWatch watch(std::move(*line), request, newcomer, {longest_watch, UINT64_MAX, max_slowdown});
-  GPUSWAP_TRY(watch.take_baseline(Clock::now() + 1s));
+  const Instant began = Clock::now();
+  GPUSWAP_TRY(watch.take_baseline(began + 1s));
+  // On a busy machine a second may hold too few readings for any comparison.
+  while (!watch.canary.has_baseline() && watch.readings < fewest_readings && Clock::now() < began + 10s)
+    GPUSWAP_TRY(watch.read());
   ready = Fd();
   for (const Instant deadline = Clock::now() + longest_watch; Clock::now() < deadline;) {
     const auto state = watch.read();
