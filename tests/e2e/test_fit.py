@@ -248,7 +248,11 @@ def test_a_breach_stops_the_canary_and_is_remembered(node):
 def test_a_canary_passes_within_its_bounds_or_leaves_the_answer_unknown(node):
     gentle = loads.command(rounds=1, launches=1, pause=0.05)
     path = edited(profile(node, requests=1)[0], recorded="2020-01-01")
-    start_service(node, pause=0.002)
+    served = node.folder / "served"
+    start_service(node, pause=0.002, log=str(served))
+    wait_until(
+        lambda: served.exists() and served.read_text().count("\n") >= 20, "the service is in its stride"
+    )
     for bound, state in (
         ("--max-probe-time=1ms", "out_of_time"),
         ("--max-requests-exposed=1", "out_of_requests"),
