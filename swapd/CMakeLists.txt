@@ -11,6 +11,8 @@ add_library(gpuswap_policy STATIC
   policy/load.cpp
   policy/observing.cpp
   policy/plan.cpp
+  policy/plan_room.cpp
+  policy/plan_waiters.cpp
   policy/turns.cpp)
 target_link_libraries(gpuswap_policy PUBLIC gpuswap_common)
 compile_in_batches(gpuswap_policy)
