@@ -23,6 +23,18 @@ while echo 'GPU 1  1.000 0.900 0 0 0 0 700.0 700.0 90' && echo 'GPU 0  0.500 0.2
   sleep 0.01
 done
 """
+# Given a FIFO, it does no work. Its child then holds that open, and ignores SIGTERM.
+STUBBORN = """
+import os, signal, sys, time
+from harness.gpu import *
+if len(sys.argv) == 1:
+    start(); allocate(MiB)
+elif os.fork() == 0:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.write(os.open(sys.argv[1], os.O_WRONLY), b"here"); time.sleep(900)
+else:
+    os.wait()
+"""
 
 
 @pytest.fixture
@@ -123,6 +135,13 @@ def test_the_version_follows_the_script_and_the_kernels_but_not_the_launch(node,
     assert profile(node, [sys.executable, script])[1]["version"] != before["version"]
 
 
+def test_another_module_is_another_workload_and_other_arguments_get_a_warning(node):
+    run = ("run", "--fit", profile(node)[0], "--")
+    assert "profile it again" in node.cli(*run, *CELLS, status=3).stderr
+    assert node.cli(*run, *loads.command(requests=3)).stderr == ""
+    assert "with other arguments" in node.cli(*run, *loads.command(requests=4)).stderr
+
+
 def test_dcgms_counters_for_its_own_card_raise_the_coverage(node, tmp_path):
     (tmp_path / "dcgmi").write_text(DCGMI)
     (tmp_path / "dcgmi").chmod(0o755)
@@ -136,16 +155,28 @@ def test_dcgms_counters_for_its_own_card_raise_the_coverage(node, tmp_path):
     assert envelope["counters"].items() >= counters.items() and fit(node, path)["profile_coverage"] == 1
 
 
-def test_no_profile_replaces_a_good_one_after_a_failure_and_ctrl_c_keeps_it(node):
+def test_no_profile_replaces_a_good_one_after_a_failure(node):
     path = holding(node, 2 * MiB)
     before = path.read_text()
     assert "used no GPU" in node.cli("profile", "-o", path, "--", "true", status=1).stderr
     assert "ended with 1" in node.cli("profile", "-o", path, "--", "false", status=1).stderr
     assert "No such file" in node.cli("profile", "-o", "/none/x", "--", "true", status=2).stderr
     assert path.read_text() == before
-    process, _ = node.spawn([GPUSWAP, "profile", "-o", path, "--", *loads.command()], start_new_session=True)
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_a_signal_keeps_the_profile_though_the_command_then_fails(node, send, number):
+    path = node.folder / "server.profile"
+    server = f"""
+import os, signal
+from harness import loads
+signal.signal({number:d}, lambda *_: os._exit(1))
+loads.main(loads.USUAL)"""
+    process, _ = node.spawn(
+        [GPUSWAP, "profile", "-o", path, "--", sys.executable, "-c", server], start_new_session=True
+    )
     wait_until(lambda: any(session["launches"] for session in node.status()["sessions"]), "it works")
-    os.killpg(process.pid, signal.SIGINT)
+    send(process.pid, number)
     assert process.wait() == 0 and json.loads(path.read_text())["kernels"][0]["name"] == "load_light"
 
 
@@ -218,7 +249,7 @@ def test_run_admits_by_certificate_and_reserves_the_peak_until_the_command_ends(
 
 
 def test_a_breach_stops_the_canary_and_is_remembered(node):
-    command = loads.command(rounds=200_000, pause=0.5)  # its slices halve the resident's pace while it works
+    crowd = loads.command(rounds=200_000, pause=0.5, copies=4)  # each halves the resident's pace as it works
     path = edited(
         profile(node, requests=1)[0],
         bursts={"count": 9, "total_seconds": 1, "p99_seconds": 9},
@@ -226,11 +257,6 @@ def test_a_breach_stops_the_canary_and_is_remembered(node):
     )
     service = start_service(node)
     assert short(fit(node, path)) == ("unknown", "yes", "sm_time")
-    crowd = [
-        sys.executable,
-        "-c",
-        f"import subprocess as s; [p.wait() for p in [s.Popen({command!r}) for _ in range(4)]]",
-    ]
     probed = fit(
         node, path, "--max-probe-time", "80s", "--max-requests-exposed", "1e6", "--probe", "--", *crowd
     )
@@ -283,6 +309,21 @@ def test_a_canary_passes_within_its_bounds_or_leaves_the_answer_unknown(node):
     assert (probed["verdict"], probed["probe"]["state"], probed["confidence"]) == ("admit", "passed", 0.95)
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_of_a_canary_outlives_its_watcher(node, number):
+    stubborn = [sys.executable, "-c", STUBBORN]
+    path = edited(profile(node, stubborn)[0], recorded="2020-01-01")
+    os.mkfifo(fifo := node.folder / "fifo")
+    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as held:
+        watcher, _ = node.spawn(
+            [GPUSWAP, "fit", path, "--max-probe-time=1h", "--probe", "--", *stubborn, fifo]
+        )
+        wait_until(lambda: held.read() == b"here", "the canary has a child")
+        assert held.read() is None
+        watcher.send_signal(number)
+        wait_until(lambda: held.read() == b"", "the child has been ended")
+
+
 def test_a_bad_admission_is_learnt_from(node):
     meek = {
         "bursts": {"count": 9, "total_seconds": 0.001, "p99_seconds": 0.0001},
@@ -291,12 +332,7 @@ def test_a_bad_admission_is_learnt_from(node):
     path = edited(profile(node, requests=1)[0], **meek)
     start_service(node, rounds=20_000)
     wait_until(lambda: fit(node, path)["verdict"] == "admit", "the profile makes it look harmless")
-    hog = loads.command(rounds=200_000, pause=0)
-    crowd = [
-        sys.executable,
-        "-c",
-        f"import subprocess as s; [p.wait() for p in [s.Popen({hog!r}) for _ in range(3)]]",
-    ]
+    crowd = loads.command(rounds=200_000, pause=0, copies=3)
     process, _ = node.spawn([GPUSWAP, "run", "--fit", path, "--", *crowd], start_new_session=True)
     evidence = Path(node.env["XDG_STATE_HOME"], "gpuswap/evidence.jsonl")
 

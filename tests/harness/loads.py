@@ -6,6 +6,7 @@ Their kernels do real work on a GPU. With the emulator's switch `contention` the
 import ctypes
 import itertools
 import json
+import subprocess
 import sys
 import time
 
@@ -26,6 +27,7 @@ USUAL = {
     "cooperative": False,
     "shared": 0,
     "log": None,
+    "copies": 1,  # processes, each of which does all this
 }
 
 
@@ -91,6 +93,8 @@ def blocks_for(function, width):
 
 
 def main(shape):
+    for _ in range(shape["copies"] - 1):
+        subprocess.Popen(command(**shape | {"copies": 1}))
     gpu.start()
     module = gpu.get("cuModuleLoadData", ctypes.c_char_p(PTX.encode()))
     function = gpu.get("cuModuleGetFunction", module, ctypes.c_char_p(f"load_{shape['kernel']}".encode()))

@@ -38,9 +38,12 @@ Result<fit::Question> question_about(const std::string& path) {
 Result<void> check_is_profiled(const std::vector<std::string>& command, const Envelope& profile) {
   const auto binary = digest_of_command(command);
   GPUSWAP_TRY(binary);
-  if (*binary == profile.binary) return {};
-  return Error{cat("the profile is of ", quoted(profile.name),
-                   ", and this program or its script is not the same; profile it again")};
+  const std::string recorded = "the profile is of " + quoted(profile.name);
+  if (*binary != profile.binary)
+    return Error{recorded + ", and this program or its script is not the same; profile it again"};
+  if (plain_text(join(command, " ")) != profile.name)
+    log::warn(recorded + "; with other arguments it may need more than is certified");
+  return {};
 }
 
 // With only the cards that `gpus` name, or else that the vendors' variables leave.

@@ -21,6 +21,7 @@ using State = fit::Canary::State;
 
 constexpr Duration reading_interval = 25ms;
 constexpr Duration longest_watch = 10min;
+constexpr Duration keepers_delay = 2s;  // so that a watcher that is well comes first
 constexpr int fewest_readings = 30;
 
 Result<std::string> evidence_path() {
@@ -128,7 +129,8 @@ Result<ProbeOutcome> probe(const Envelope& newcomer, const std::vector<std::stri
   PairWatch watch(std::move(*line), {export_new_tag(), gpus}, newcomer, bounds);
   const Instant began = Clock::now();
   GPUSWAP_TRY(watch.take_baseline(began + bounds.max_probe_time / 2));
-  auto canary = Watched::start({.gpus = join(gpus, ","), .name = "canary", .command = command}, true);
+  auto canary = Watched::start_canary({.gpus = join(gpus, ","), .name = "canary", .command = command},
+                                      began + bounds.max_probe_time + keepers_delay - Clock::now());
   GPUSWAP_TRY(canary);
   Result<State> state = State::waiting;
   while (state && *state <= State::running && !canary->ended())

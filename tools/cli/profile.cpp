@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 #include "common/files.hpp"
 #include "common/log.hpp"
@@ -20,6 +21,9 @@ namespace gpuswap::cli {
 namespace {
 
 constexpr Duration time_to_close = 5s;  // for the daemon to have read all that an ended process sent
+
+// Ctrl-C or SIGTERM is how a server's profile ends.
+volatile std::sig_atomic_t ending_signal = 0;
 
 struct Company {
   std::optional<std::uint64_t> gpu;  // the first that the workload is on
@@ -58,14 +62,16 @@ Result<void> record_profile(const Arguments& typed) {
   auto node = daemon->ask<Envelopes>(request);
   GPUSWAP_TRY(node);
   setenv("GPUSWAP_PROFILED", "1", 1);
-  auto workload = Watched::start({.gpus = typed["--gpus"], .command = typed.rest}, false);
+  auto workload = Watched::start({.gpus = typed["--gpus"], .command = typed.rest});
   GPUSWAP_TRY(workload);
   CounterReader counters;
-  std::signal(SIGINT, SIG_IGN);  // Ctrl-C is how a server's profile ends
+  for (const int each : {SIGINT, SIGTERM}) std::signal(each, [](int number) { ending_signal = number; });
 
   bool shared = false;
+  bool passed_on = false;  // a terminal gives the command its SIGINT
   for (Instant deadline = never; Clock::now() < deadline;
        std::this_thread::sleep_for(deadline == never ? 50ms : 5ms)) {
+    if (ending_signal == SIGTERM && !std::exchange(passed_on, true)) workload->ask_to_end();
     if (deadline == never && workload->ended()) deadline = Clock::now() + time_to_close;
     if (node) node = daemon->ask<Envelopes>(request);
     const Company company = node ? company_in(*node) : Company();
@@ -75,7 +81,7 @@ Result<void> record_profile(const Arguments& typed) {
   }
   if (!node) return node.error().within("no profile is written, since the daemon was lost");
   const int status = *workload->ended();
-  if (status != 0 && status != 128 + SIGINT && status != 128 + SIGTERM)
+  if (ending_signal == 0 && status != 0 && status != 128 + SIGINT && status != 128 + SIGTERM)
     return Error{cat("the command ended with ", status,
                      ", so it may not have reached its peak; no profile is written")};
   if (!node->tagged) return Error{"the command used no GPU; no profile is written"};
@@ -107,7 +113,7 @@ Command profile_command() {
             .letter = 'o'},
            {"--gpus", "LIST", "As for `run`"}},
           record_profile,
-          "Ctrl-C ends the command and keeps the profile.",
+          "Ctrl-C or SIGTERM ends the command and keeps the profile.",
           "-- COMMAND..."};
 }
 

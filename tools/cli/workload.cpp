@@ -1,11 +1,14 @@
 #include "tools/cli/workload.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -13,7 +16,6 @@
 #include <thread>
 
 #include "common/checksum.hpp"
-#include "common/fd.hpp"
 #include "common/locate.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
@@ -36,6 +38,39 @@ bool is_file(const std::string& path) {
   return std::filesystem::is_regular_file(path, ignored);
 }
 
+// What an interpreter is told to run: a module or some code, and the first script.
+std::string what_is_interpreted(const std::vector<std::string>& command) {
+  std::string named;
+  for (auto word = command.begin() + 1; word != command.end(); ++word) {
+    const auto ends = [&](std::string_view suffix) { return word->ends_with(suffix); };
+    if (std::ranges::any_of(split(".py .sh .jl .R .ipynb", ' '), ends) && is_file(*word))
+      return named + digest_of_file(*word);
+    if (word[-1] == "-m" || word[-1] == "-c") named += *word;
+  }
+  return named;
+}
+
+// Ends the canary's process group when `lifeline` closes or the time is up, so that it keeps to its bounds
+// even if its watcher is killed or stopped. As a member, the keeper keeps the group's id from being reused.
+[[noreturn]] void keep_group(pid_t group, const Fd& lifeline, Duration life) {
+  std::signal(SIGTERM, SIG_IGN);
+  if (setpgid(0, group) != 0) _exit(1);
+  close_all_but(lifeline.get());
+  pollfd watched{lifeline.get(), POLLIN};
+  for (const Instant began = Clock::now(); Clock::now() - began < life && poll(&watched, 1, 100) <= 0;) {
+  }
+  kill(-group, SIGTERM);
+  std::this_thread::sleep_for(time_to_end);
+  kill(-group, SIGKILL);
+  _exit(0);
+}
+
+[[noreturn]] void become(const RunOptions& options) {
+  const auto outcome = run(options);
+  if (!outcome) log::error(outcome.error().message);
+  _exit(127);
+}
+
 }  // namespace
 
 Result<std::string> digest_of_command(const std::vector<std::string>& command) {
@@ -48,11 +83,7 @@ Result<std::string> digest_of_command(const std::vector<std::string>& command) {
   }
   if (program.find('/') == std::string::npos || !is_file(program))
     return Error{"cannot run " + quoted(command.front()) + ": there is no such program"};
-  const auto script = std::find_if(command.begin() + 1, command.end(), [](const std::string& word) {
-    const auto ends = [&](std::string_view suffix) { return word.ends_with(suffix); };
-    return std::ranges::any_of(split(".py .sh .jl .R .ipynb", ' '), ends) && is_file(word);
-  });
-  return digest_of(digest_of_file(program) + (script != command.end() ? digest_of_file(*script) : ""));
+  return digest_of(digest_of_file(program) + what_is_interpreted(command));
 }
 
 std::string export_new_tag() {
@@ -62,24 +93,41 @@ std::string export_new_tag() {
   return tag;
 }
 
-Result<Watched> Watched::start(const RunOptions& options, bool canary) {
+Result<Watched> Watched::start(const RunOptions& options) {
   std::fflush(nullptr);
   const pid_t pid = fork();
   if (pid < 0) return system_error("fork");
-  if (canary) setpgid(pid, pid);  // in both, since either may come first
-  if (pid > 0) return Watched(pid);
-  if (canary) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // it must not outlive its bounds
+  if (pid == 0) become(options);
+  return Watched(pid);
+}
+
+Result<Watched> Watched::start_canary(const RunOptions& options, Duration life) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return system_error("pipe");
+  const Fd kept(ends[0]);
+  Fd lifeline(ends[1]);
+  std::fflush(nullptr);
+  const pid_t pid = fork();
+  if (pid < 0) return system_error("fork");
+  setpgid(pid, pid);  // in both, since either may come first
+  if (pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);  // for the time until it has a keeper
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
+    become(options);
   }
-  const auto outcome = run(options);
-  if (!outcome) log::error(outcome.error().message);
-  _exit(127);
+  Watched canary(pid);
+  canary.lifeline_ = std::move(lifeline);
+  const pid_t keeper = fork();
+  if (keeper == 0) keep_group(pid, kept, life);
+  if (keeper > 0) return canary;
+  const Error problem = system_error("fork");
+  canary.roll_back();
+  return problem;
 }
 
 std::optional<int> Watched::ended() {
-  // It is not reaped, so that its id stays its own for as long as we may signal its group.
+  // It is not reaped, so that its id stays its own for as long as we may signal it or its group.
   siginfo_t found{};
   if (!status_ && waitid(P_PID, static_cast<id_t>(pid_), &found, WEXITED | WNOHANG | WNOWAIT) == 0 &&
       found.si_pid == pid_)
@@ -87,12 +135,15 @@ std::optional<int> Watched::ended() {
   return status_;
 }
 
+void Watched::ask_to_end() const { kill(pid_, SIGTERM); }
+
 void Watched::roll_back() {
   kill(-pid_, SIGTERM);
   for (const Instant deadline = Clock::now() + time_to_end; !ended() && Clock::now() < deadline;)
     std::this_thread::sleep_for(5ms);
   kill(-pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  while (waitpid(-pid_, nullptr, 0) > 0) {  // it, and its keeper
+  }
 }
 
 }  // namespace gpuswap::cli

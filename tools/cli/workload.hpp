@@ -3,12 +3,13 @@
 
 #include <vector>
 
-#include "common/result.hpp"
+#include "common/fd.hpp"
+#include "common/units.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace gpuswap::cli {
 
-// Of its executable, and of the first of its arguments that is a script.
+// Of its executable, and of the script, module or code that its arguments name.
 Result<std::string> digest_of_command(const std::vector<std::string>& command);
 
 // Makes one up, and puts it where the commands that this one starts will find it.
@@ -16,17 +17,21 @@ std::string export_new_tag();
 
 class Watched {
  public:
-  // A canary has a process group of its own, no input, and its output on standard error.
-  static Result<Watched> start(const RunOptions& options, bool canary);
+  static Result<Watched> start(const RunOptions& options);
+  // A canary has a process group of its own, no input, and its output on standard error. The group is ended
+  // after `life`, or with this object's process.
+  static Result<Watched> start_canary(const RunOptions& options, Duration life);
 
   // Its exit status, as a shell gives it.
   std::optional<int> ended();
+  void ask_to_end() const;
   // Ends a canary, and all that it has started.
   void roll_back();
 
  private:
   explicit Watched(int pid) : pid_(pid) {}
   int pid_;
+  Fd lifeline_;  // to a canary's keeper
   std::optional<int> status_;
 };
 
