@@ -230,10 +230,13 @@ class Page {
   }
 
   [[nodiscard]] std::string notes() const {
-    std::string body = cat("<ul class='quiet'><li>", hours_text(report_.gpu_hours.unknown),
-                           " GPU-hours were not measured, and count as neither work nor idleness.",
-                           "<li>Computing means that the GPU had some work. It does not say how much of the "
-                           "chip that work used.");
+    std::string body = "<ul class='quiet'>";
+    if (report_.gpu_hours.unknown >= 0.005)
+      body += cat("<li>", hours_text(report_.gpu_hours.unknown),
+                  " GPU-hours were not measured, and count as neither work nor idleness.");
+    body +=
+        "<li>Computing means that the GPU had some work. It does not say how much of the chip that work "
+        "used.";
     for (const std::string& note : report_.notes) body += cat("<li>", markup_text(note), ".");
     return section("About these figures", body + "</ul>");
   }

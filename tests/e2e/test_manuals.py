@@ -39,6 +39,7 @@ def test_the_manual_page_has_every_command_and_option_of_the_help(machine, prefi
         assert set(re.findall(r"^  (?:-[^h],)?(--[a-z-]+)", text, re.MULTILINE)) == set(
             re.findall(r"--[a-z][a-z-]+", usage)
         )
+    assert "-o, --output FILE" in page
 
 
 def test_the_daemons_page_and_the_manual_have_every_setting(prefix):

@@ -61,7 +61,8 @@ std::string section_of(const Command& command, const std::string& path) {
     if (option.help.empty()) continue;
     const std::string spelling = option.name + (option.type.empty() ? "" : " " + option.type);
     usage += option.required ? " " + spelling : cat(" [", spelling, "]");
-    options += cat(".TP\n.B ", escaped(spelling), "\n", escaped(option.help), ".\n");
+    const std::string letter = option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "";
+    options += cat(".TP\n.B ", escaped(letter + spelling), "\n", escaped(option.help), ".\n");
   }
   return cat(".SS ", path, "\n", escaped(trim(cat(usage, " ", command.rest))), "\n.PP\n",
              escaped(command.help), ".\n", command.footer.empty() ? "" : escaped(command.footer) + "\n",
