@@ -12,8 +12,6 @@
 namespace gpuswap::policy {
 namespace {
 
-using Index = std::size_t;
-
 Instant last_step_at(const SessionState& session) {
   if (session.to_disk) return Instant::min();
   return session.turn.pace == Pace::idle ? later(session.idle_since(), session.idle.hibernate_after) : never;

@@ -11,8 +11,6 @@
 
 namespace gpuswap::policy {
 
-using Index = std::size_t;
-
 // Whom room may be taken from, and for whom.
 struct Filter {
   Index claimant;

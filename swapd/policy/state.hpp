@@ -9,6 +9,8 @@
 
 namespace gpuswap::policy {
 
+using Index = std::size_t;  // of a session or a GPU, in a NodeState
+
 // Large chunks make few driver calls. Small ones let a swap start sooner and need less slack on the host.
 constexpr Bytes chunk_for(Bytes card) { return std::clamp(round_down(card / 32, granule), granule, 128_MiB); }
 constexpr Bytes usual_headroom(Bytes card) { return std::min(1_GiB, card / 16); }
