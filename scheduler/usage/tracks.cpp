@@ -10,7 +10,8 @@ namespace gpuswap::usage {
 namespace {
 
 constexpr std::size_t most_waiting = 4096;
-constexpr float least_held = 0.01F;  // of the card
+constexpr double longest_interval = 25 * 3600;  // a day, when the clocks go back
+constexpr float least_held = 0.01F;             // of the card
 
 Stretch stretch_of(const Sample& sample, double seconds) {
   const double held = sample.memory > least_held ? 1 : 0;
@@ -58,7 +59,9 @@ void Tracks::drain(Track& track, bool all) {
     return at < samples.size() && at + 1 < samples.size() ? samples[at + 1].time - samples[at].time : -1;
   };
   gaps_.clear();
-  for (std::size_t at = 0; at + 1 < samples.size(); ++at) gaps_.push_back(gap_after(at));
+  for (std::size_t at = 0; at + 1 < samples.size(); ++at) {
+    if (gap_after(at) <= longest_interval) gaps_.push_back(gap_after(at));
+  }
   if (!gaps_.empty() && (!track.interval || gaps_.size() > 8)) {
     const auto middle = gaps_.begin() + (std::ssize(gaps_) - 1) / 2;
     std::ranges::nth_element(gaps_, middle);
@@ -71,7 +74,7 @@ void Tracks::drain(Track& track, bool all) {
     const double gap = gap_after(at);
     // Three alike in a row are no gaps: the logger was started again with another interval.
     const auto alike = [&](std::size_t other) {
-      return !given_interval_ && std::abs(gap_after(other) - gap) < gap / 10;
+      return !given_interval_ && gap <= longest_interval && std::abs(gap_after(other) - gap) < gap / 10;
     };
     const bool regular = gap <= 1.5 * usual + 1 || (alike(at + 1) && (alike(at + 2) || alike(at - 1))) ||
                          (alike(at - 1) && alike(at - 2));
@@ -93,7 +96,8 @@ Result<void> Tracks::finish() {
   }
   if (samples_ > 0 && last_interval_ == 0 && !given_interval_)
     return bad_input(
-        "there is only one sample of each GPU, and nothing says how long it stands for; give --interval");
+        "there is only one sample of each GPU in a day, and nothing says how long it stands for; give "
+        "--interval");
   if (repeated_ > samples_ / 4) {
     books.notes.push_back(
         cat(grouped(static_cast<double>(repeated_)),

@@ -45,6 +45,11 @@ def report(*arguments):
     return answer("report", "--from", *arguments)
 
 
+def test_stray_samples_that_are_years_apart_stand_for_one_interval_each(saved):
+    strays = [row(year * 365 * 1440, 0, 100, 40000) for year in range(1, 5)]
+    assert report(saved(story() + strays))["gpu_hours"]["busy"] == pytest.approx(STORY["busy"] + 4 / 6)
+
+
 def test_a_cluster_of_38000_a_month_at_5_percent(saved):
     log = saved([HEADING] + [row(minute, gpu, 5, 30000) for minute in range(600) for gpu in range(8)])
     found = report(log, "--monthly-cost", "38000")
@@ -193,6 +198,11 @@ def test_a_date_that_could_be_either_is_settled_by_a_later_one_or_refused(saved)
             ["--interval", "10m"],
         ),
         (lambda lines: lines[:2], "only one sample", ["--interval", "600"]),
+        (
+            lambda lines: [*lines[:2], lines[2].replace("2026", "2096")],
+            "only one sample",
+            ["--interval", "600"],
+        ),
         (
             lambda lines: [line.replace("utilization.gpu", "utilization.memory") for line in lines],
             "no column for the GPU's util",
