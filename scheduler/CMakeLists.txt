@@ -37,6 +37,7 @@ add_library(gpuswap_usage STATIC
   usage/books.cpp
   usage/columns.cpp
   usage/demand.cpp
+  usage/feeder.cpp
   usage/history_log.cpp
   usage/page.cpp
   usage/report.cpp

@@ -24,7 +24,8 @@ std::optional<Observation> Evidence::about(const std::string& pair, WallTime now
   for (auto line = lines.rbegin(); line != lines.rend() && found < 3; ++line) {
     if (line->find(wanted) == std::string_view::npos) continue;
     const auto each = as_json::from_text<Observation>(*line);
-    if (!each || each->format != 1 || each->pair != pair || each->time < oldest || each->low > each->high)
+    if (!each || each->format != 1 || each->pair != pair || each->time < oldest || each->low < 1 ||
+        each->low > each->high)
       continue;
     ++found;
     if (!worst || each->low + each->high > worst->low + worst->high) worst = *each;

@@ -1,10 +1,6 @@
 // libFuzzer targets for the wire protocol and for each parser. TEST_FUZZ_TARGET chooses one.
-// Besides not crashing, a parser must give a reason for what it refuses, and read back what its writer
-// writes.
-#include <cstdio>
 #include <cstdlib>
 #include <functional>
-#include <map>
 
 #include "common/csv.hpp"
 #include "common/launch_settings.hpp"
@@ -14,35 +10,11 @@
 #include "common/wire.hpp"
 #include "quota/quota_files.hpp"
 #include "swapd/config.hpp"
+#include "tests/sanitized/fuzz.hpp"
 #include "tools/simulate/scenario.hpp"
 
 namespace gpuswap {
 namespace {
-
-void require(bool holds, std::string_view what) {
-  if (holds) return;
-  std::fprintf(stderr, "%s\n", std::string(what).c_str());
-  std::abort();
-}
-
-template <class Value>
-bool accepted(const Result<Value>& result) {
-  if (result) return true;
-  const std::string& reason = result.error().message;
-  require(!reason.empty() && reason.find_first_of("\n\r\x1b") == std::string::npos,
-          "not one plain line: " + reason);
-  return false;
-}
-
-template <class Parse, class Write>
-void round_trip(std::string_view text, Parse parse, Write write) {
-  const auto first = parse(text);
-  if (!accepted(first)) return;
-  const std::string written = write(*first);
-  const auto second = parse(written);
-  if (!second) require(false, cat(written, " is written, but not read: ", second.error().message));
-  require(write(*second) == written, cat(written, " is read back as ", write(*second)));
-}
 
 Result<Frame> parse_frame(std::string_view payload) {
   std::string bytes;
@@ -148,26 +120,29 @@ void name(std::string_view text) {
     require(parse_uuid(uuid_text(*uuid)) == uuid, "a UUID is not read back");
 }
 
+FuzzTargets all_targets() {
+  FuzzTargets all = scheduler_targets();
+  all.insert({{"message", message},
+              {"stream", stream},
+              {"size", size},
+              {"duration", duration},
+              {"date", date},
+              {"schedule", schedule},
+              {"csv", csv},
+              {"csv_limits", csv_limits},
+              {"toml_limits", toml_limits},
+              {"config", config},
+              {"scenario", scenario},
+              {"variables", variables},
+              {"name", name}});
+  return all;
+}
+
 }  // namespace
 }  // namespace gpuswap
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t length) {
-  using namespace gpuswap;
-  using Target = void (*)(std::string_view);
-  static const Target target = std::map<std::string_view, Target>{
-      {"message", message},
-      {"stream", stream},
-      {"size", size},
-      {"duration", duration},
-      {"date", date},
-      {"schedule", schedule},
-      {"csv", csv},
-      {"csv_limits", csv_limits},
-      {"toml_limits", toml_limits},
-      {"config", config},
-      {"scenario", scenario},
-      {"variables", variables},
-      {"name", name}}.at(secure_getenv("TEST_FUZZ_TARGET"));
+  static const auto target = gpuswap::all_targets().at(secure_getenv("TEST_FUZZ_TARGET"));
   target({data, length});
   return 0;
 }

@@ -8,6 +8,7 @@ import pytest
 
 from harness import wire
 from harness.machine import SANITIZED, TESTS
+from scheduling import logs
 
 pytestmark = pytest.mark.sanitized("address")
 MESSAGES = (TESTS / "formats/protocol_1.jsonl").read_bytes().splitlines()
@@ -51,7 +52,29 @@ SEEDS = {
         "0000:1a:00.0",
         "\u00e9" * 200,
     ],
+    "cluster": [
+        "sn,cpu_milli,memory_mib,gpu,hbm_mib,storage_mbps,model,nvlink\na,8000,900,4,80,500,T4,2\nb,4000,500,1,40,,V,\n"
+        "\fname;cpu_milli;memory_mib;num_gpu;gpu_milli;hbm_mib;storage_mbps;gpu_spec\n"
+        "x;1000;100;1;500;30;100;T4|V\ny;2,000;200;2;1000;;;\nz;500;50;0;0;;9;\n"
+    ],
+    "day": [
+        'gpus=8\nsteps=4\nstep="6h"\nrealtime_demand=[1,1,2,4]\nrealtime_now=[0]\nmax_swaps=2\njobs=[\n'
+        '{name="a",gpus=4,steps=2,priority=5,running_on=4},\n{name="b",gpus=2,steps=3,arrival=1}]\n'
+    ],
+    "profile": [(TESTS / "formats/profile_1.json").read_text()],
+    "evidence": ['{"format":1,"pair":"pair","time":"2026-12-20T00:00:00Z","low":1.1,"high":1.3}\n' * 2],
+    "samples": [
+        "\n".join(
+            [f"{logs.HEADING}, tenant", *(logs.row(at, 0, 9 * at, 900) + ", <script>" for at in range(3)), ""]
+        ),
+        "#Entity GPUTL FBUSD FBTTL\nID\nGPU 0 50 900 8000\nGPU 1 N/A 0 8000\nGPU 0 0 0 8000\n",
+        "#Date Time gpu sm fb\n#YYYYMMDD HH:MM:SS Idx % MB\n20270131 18:00:00 0 5 900\n20270131 18:00:01 0 - 900\n",
+        "node,start,length,measured_seconds,gpu,total_bytes,tenant,group,allocated_byte_seconds,"
+        "resident_byte_seconds,computing_byte_seconds,holding_seconds,computing_seconds\n"
+        "n,2027-01-31T18:00:00Z,60,60,GPU-0,100,ada,lab,900,600,300,50,20\n",
+    ],
 }
+SLOW = {"cluster", "samples"}  # they place every job, and draw the page
 
 
 @pytest.mark.parametrize("target", SEEDS)
@@ -59,7 +82,13 @@ def test_no_input_breaks_a_parser(tmp_path, request, target):
     runs, seed = request.config.getoption("--inputs"), request.config.getoption("--seed")
     for number, text in enumerate(SEEDS[target]):
         (tmp_path / str(number)).write_bytes(text if isinstance(text, bytes) else text.encode())
-    limits = [f"-runs={runs}", f"-seed={seed}", "-timeout=30", "-malloc_limit_mb=256"]
+    limits = [
+        f"-runs={runs // 5 if target in SLOW else runs}",
+        f"-seed={seed}",
+        "-timeout=30",
+        "-print_funcs=0",
+        "-malloc_limit_mb=256",
+    ]
     done = subprocess.run(
         [SANITIZED / "bin/gpuswap-fuzz", *limits, f"-artifact_prefix={tmp_path}/", tmp_path],
         env=os.environ | {"TEST_FUZZ_TARGET": target},

@@ -8,6 +8,7 @@
 
 #include "common/files.hpp"
 #include "common/text.hpp"
+#include "scheduler/usage/feeder.hpp"
 #include "tools/cli/child.hpp"
 #include "tools/cli/daemon_client.hpp"
 #include "tools/cli/installation.hpp"
@@ -15,71 +16,19 @@
 namespace gpuswap::cli {
 namespace {
 
+using usage::Feeder;
+
 constexpr std::size_t block_size = 1 << 18;
 
-// Cuts text into lines, and gives them to the reader that the first one calls for.
-class Feeder {
- public:
-  Feeder(usage::LogOptions options, usage::Tracks& tracks, usage::Glimpse* glimpse)
-      : options_(std::move(options)), tracks_(tracks), glimpse_(glimpse) {
-    tracks.begin_log();
+Result<void> feed_from(int fd, const std::string& file, Feeder& feeder) {
+  for (std::string block(block_size, '\0'); !feeder.has_seen_enough();) {
+    const ssize_t length = ::read(fd, block.data(), block.size());
+    if (length < 0) return bad_input(system_error(file).message);
+    if (length == 0) break;
+    GPUSWAP_TRY(feeder.feed({block.data(), static_cast<std::size_t>(length)}));
   }
-
-  [[nodiscard]] bool has_seen_enough() const {
-    return glimpse_ != nullptr && glimpse_->first_time &&
-           (glimpse_->date_order || !glimpse_->awaits_date_order);
-  }
-
-  Result<void> feed(std::string_view more) {
-    pending_ += more;
-    std::erase(pending_, '\0');  // which a crash leaves in a file
-    if (!log_ && pending_.starts_with("\xef\xbb\xbf")) pending_.erase(0, 3);
-    if (!log_)
-      end_ =
-          pending_.find('\n') == std::string::npos && pending_.find('\r') < pending_.size() - 1 ? '\r' : '\n';
-    std::string_view rest = pending_;
-    for (std::size_t end = 0; (end = rest.find(end_)) != std::string_view::npos && !has_seen_enough();
-         rest.remove_prefix(end + 1))
-      GPUSWAP_TRY(give(rest.substr(0, end), true));
-    pending_.erase(0, pending_.size() - rest.size());
-    if (pending_.size() > 8 * block_size && !has_seen_enough())
-      return bad_input(options_.file + " is not made of lines of text");
-    return {};
-  }
-
-  Result<void> finish() {
-    if (glimpse_ != nullptr && has_seen_enough()) return {};
-    if (!log_ && pending_.empty()) return bad_input(options_.file + " is empty");
-    if (!pending_.empty()) GPUSWAP_TRY(give(pending_, false));
-    return glimpse_ != nullptr ? Result<void>() : log_->finish();
-  }
-
-  Result<void> feed_from(int fd) {
-    for (std::string block(block_size, '\0'); !has_seen_enough();) {
-      const ssize_t length = ::read(fd, block.data(), block.size());
-      if (length < 0) return bad_input(system_error(options_.file).message);
-      if (length == 0) break;
-      GPUSWAP_TRY(feed({block.data(), static_cast<std::size_t>(length)}));
-    }
-    return finish();
-  }
-
- private:
-  Result<void> give(std::string_view line, bool whole) {
-    if (line.ends_with('\r')) line.remove_suffix(1);
-    if (!log_)
-      log_ = (usage::is_history_heading(line) ? usage::history_log : usage::sample_log)(options_, tracks_,
-                                                                                        glimpse_);
-    return log_->take(line, whole);
-  }
-
-  const usage::LogOptions options_;
-  usage::Tracks& tracks_;
-  usage::Glimpse* glimpse_;
-  std::unique_ptr<usage::Log> log_;
-  std::string pending_;
-  char end_ = '\n';
-};
+  return feeder.finish();
+}
 
 Result<Child> export_database(const std::string& path) {
   return Child::start({installation() / "bin" / "gpuswapd", "--export-history", path}, Child::Errors::shown);
@@ -99,11 +48,11 @@ Result<void> read_log(const usage::LogOptions& options, usage::Tracks& tracks, u
     return feeder.finish();
   }
   const bool zipped = first.starts_with("\x1f\x8b");
-  if (!zipped && !first.starts_with("SQLite format 3")) return feeder.feed_from(file.get());
+  if (!zipped && !first.starts_with("SQLite format 3")) return feed_from(file.get(), path, feeder);
   auto child =
       zipped ? Child::start({"gzip", "-cd", "--", path}, Child::Errors::shown) : export_database(path);
   GPUSWAP_TRY(child);
-  auto outcome = feeder.feed_from(child->output.get());
+  auto outcome = feed_from(child->output.get(), path, feeder);
   if (outcome && glimpse == nullptr && !child->wait()) return bad_input(path + " cannot be read to its end");
   return outcome;
 }
