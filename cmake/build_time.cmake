@@ -1,11 +1,12 @@
-# Two ways not to compile the same headers again for every file. scripts/lint.sh reads each file by itself, so one
-# that forgets an include still fails there.
+# Two ways not to compile the same headers again for every file. `./dev lint --apart` reads each file by itself, so
+# one that forgets an include fails there.
 option(GPUSWAP_FILES_APART "Compile each file by itself" OFF)
 
 # Names in the anonymous namespaces of such a target must differ from file to file.
 function(compile_in_batches target)
   if(NOT GPUSWAP_FILES_APART)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12
+      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
   endif()
 endfunction()
 
