@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,11 @@ DRIVERS = {
     "host_register=off unregister_waits=on nvml_pids=other",
     "cuda-11.8": "driver_version=11080 host_atomics=off host_tma=off host_textures=off vmm_in_capture=unsafe",
 }
+
+
+def pytest_configure():
+    # A script's background jobs ignore SIGINT, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):
