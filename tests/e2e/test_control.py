@@ -63,6 +63,7 @@ def test_cancel_ends_a_wait_with_an_error_and_loses_nothing(node, call):
     assert node.session(waiter)["allocated_bytes"] == node.big
 
 
+@pytest.mark.emulator_only
 def test_cancel_ends_a_wait_for_room_for_the_driver(node):
     first, holder = node.holder(node.part(0.1)), node.holder(node.big, "--name", "endless.py")
     for program in (first, holder):

@@ -223,11 +223,11 @@ def test_programs_that_the_host_alone_could_not_back_take_turns_through_the_disk
 
 
 def test_an_allocation_that_the_disk_turns_out_to_have_no_room_for_is_refused(machine):
-    node = machine.start_daemon(host_budget=f"{machine.card // 8}B", disk_budget=f"{machine.card}B")
+    node = machine.start_daemon(host_budget=f"{machine.part(0.2)}B", disk_budget=f"{machine.card}B")
     first, second = node.holder(node.big), node.program()
     second.run("start()")
     resource.prlimit(node.daemon.pid, resource.RLIMIT_FSIZE, (MiB, MiB))
-    assert second.run(f"code_of(lambda: allocate({node.big}))") == OUT_OF_MEMORY
+    assert second.run(f"code_of(lambda: allocate({node.part(0.7)}))") == OUT_OF_MEMORY
     assert "the disk has failed" in second.errors()
     first.run("data.check()")
 

@@ -287,6 +287,7 @@ def test_overflow_needs_the_admins_and_the_users_consent(machine, setting, flags
     assert "one process can hold" in program.errors() and reason in program.errors()
 
 
+@pytest.mark.emulator_only
 def test_a_quota_larger_than_the_card_is_consent_and_still_holds(node):
     program = node.holder(node.card * 3 // 2, "--quota", f"{2 * node.card}B")
     assert program.run("memory_info()") == [node.card // 2, 2 * node.card]

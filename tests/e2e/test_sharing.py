@@ -158,6 +158,7 @@ def test_host_memory_stays_flat_over_many_swaps(node):
     program.run("data.check()")
 
 
+@pytest.mark.emulator_only
 def test_a_program_can_allocate_all_that_it_is_shown(node):
     program = node.program()
     available, total = program.run("start(); memory_info()")

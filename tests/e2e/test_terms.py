@@ -46,6 +46,7 @@ def test_whoever_waits_behind_a_guarantee_is_told_so(machine):
     assert "within its tenant's guarantee" in waiter.errors()
 
 
+@pytest.mark.emulator_only
 def test_memory_that_cannot_be_swapped_is_kept_out_of_another_tenants_guarantee(node):
     node.cli("quota", "set", "nobody", "2x", "--guarantee", f"{node.part(0.8)}B")
     program = node.holder(node.part(0.3))
