@@ -10,7 +10,7 @@
 namespace gpuswap {
 namespace {
 
-constexpr double longest_seconds = 10 * 365 * 86400.0;  // far from overflow when added to the clock
+constexpr Duration longest_time = 10 * 365 * 24h;  // far from overflow when added to the clock
 constexpr std::array size_units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
 
 struct Quantity {
@@ -75,37 +75,40 @@ Error not_a(std::string_view what, std::string_view text, const Error& cause, st
       cat(quoted(text), " is not a ", what, ": ", cause.message, " (write it as ", example, ")"));
 }
 
-std::optional<double> seconds_in(std::string_view unit) {
+std::optional<Duration> length_of(std::string_view unit) {
   struct Unit {
     std::string_view spellings;
-    double seconds;
+    Duration length;
   };
-  static constexpr std::array<Unit, 6> units{{{"ms msec", 0.001},
-                                              {"s sec secs second seconds", 1},
-                                              {"m min mins minute minutes", 60},
-                                              {"h hr hrs hour hours", 3600},
-                                              {"d day days", 86400},
-                                              {"w week weeks", 7 * 86400}}};
+  static constexpr std::array<Unit, 6> units{{{"ms msec", 1ms},
+                                              {"s sec secs second seconds", 1s},
+                                              {"m min mins minute minutes", 1min},
+                                              {"h hr hrs hour hours", 1h},
+                                              {"d day days", 24h},
+                                              {"w week weeks", 7 * 24h}}};
   for (const Unit& known : units) {
     const auto spellings = split(known.spellings, ' ');
-    if (std::find(spellings.begin(), spellings.end(), unit) != spellings.end()) return known.seconds;
+    if (std::find(spellings.begin(), spellings.end(), unit) != spellings.end()) return known.length;
   }
   return std::nullopt;
 }
 
 Result<Duration> duration_of(std::string_view rest) {
   if (rest == "0") return Duration::zero();
-  double seconds = 0;
+  Duration time{};
   do {
     const auto part = take_quantity(rest);
     GPUSWAP_TRY(part);
     if (part->unit.empty()) return bad_input("it has no unit");
-    const auto unit = seconds_in(part->unit);
+    const auto unit = length_of(part->unit);
     if (!unit) return bad_input(cat(quoted(part->unit), " is not a unit of time"));
-    seconds += part->number * *unit;
+    if (part->number * *unit > longest_time - time) return bad_input("it is more than ten years");
+    // Whole units are counted as integers: a double cannot hold every nanosecond of some months.
+    double whole = 0;
+    const double fraction = std::modf(part->number, &whole);
+    time += static_cast<Duration::rep>(whole) * *unit + std::chrono::round<Duration>(fraction * *unit);
   } while (!rest.empty());
-  if (seconds > longest_seconds) return bad_input("it is more than ten years");
-  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+  return time;
 }
 
 // At most one decimal, whatever the locale of the program that we are loaded into.

@@ -39,6 +39,13 @@ TEST(Times, AreReadAsPeopleWriteThem) {
     EXPECT_FALSE(parse_duration(text)) << text;
 }
 
+TEST(Times, AreExactUpToTenYears) {
+  for (const Duration time : {8'738'400'005ms, 315'359'999'999ms, 315'360'000'000ms})
+    EXPECT_EQ(*parse_duration(exact_text(time)), time) << exact_text(time);
+  EXPECT_EQ(*parse_duration("500w 5ms"), 500 * 7 * 24h + 5ms);
+  EXPECT_FALSE(parse_duration("3650d 1ms"));
+}
+
 TEST(Text, IsShortAndPlain) {
   EXPECT_EQ(cat(1536_MiB, ", ", 0_B, ", ", 3, ", ", Duration(90s), ", ", Duration(5min)),
             "1.5 GiB, 0 B, 3, 90 s, 5 min");
