@@ -12,6 +12,12 @@ std::string with_plain_spaces(std::string text) {
   return text;
 }
 
+// A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
+bool looks_like_a_formula(std::string_view name) {
+  const std::size_t first = name.find_first_not_of('\'');
+  return first != std::string_view::npos && name.find_first_of("=+-@") == first;
+}
+
 }  // namespace
 
 Result<std::string> CsvReader::take_quoted() {
@@ -61,6 +67,12 @@ std::string csv_row(const std::vector<std::string>& cells) {
     written.push_back(plain ? cell : cat("\"", join({parts.begin(), parts.end()}, "\"\""), "\""));
   }
   return join(written, ",") + "\n";
+}
+
+std::string guarded(const std::string& text) { return looks_like_a_formula(text) ? "'" + text : text; }
+
+std::string unguarded(const std::string& cell) {
+  return cell.starts_with('\'') && looks_like_a_formula(cell) ? cell.substr(1) : cell;
 }
 
 }  // namespace gpuswap

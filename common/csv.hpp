@@ -34,4 +34,8 @@ class CsvReader {
 // With commas, and its line's end.
 std::string csv_row(const std::vector<std::string>& cells);
 
+// Text as a cell that a spreadsheet does not take for a formula, and back.
+std::string guarded(const std::string& text);
+std::string unguarded(const std::string& cell);
+
 }  // namespace gpuswap

@@ -162,9 +162,9 @@ Result<Periods> HistoryStore::periods(std::uint64_t from, const std::string& nod
   std::int64_t last = 0;
   const auto take = [&](Row& row) {
     last = row.integer(0) + row.integer(1);
-    std::vector<std::string> cells{node, iso_text(WallTime(row.integer(0) * 1s)), row.text(1),
+    std::vector<std::string> cells{guarded(node), iso_text(WallTime(row.integer(0) * 1s)), row.text(1),
                                    fixed(row.real(2), 3)};
-    for (int column = 3; column < 7; ++column) cells.push_back(row.text(column));
+    for (int column = 3; column < 7; ++column) cells.push_back(guarded(row.text(column)));
     for (int column = 7; column < 12; ++column) cells.push_back(fixed(row.real(column), column < 10 ? 0 : 3));
     found.rows += csv_row(cells);
   };

@@ -67,14 +67,11 @@ Result<std::vector<Column>> columns_of(const std::vector<std::string>& headings)
   return columns;
 }
 
-// A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
-bool looks_like_a_formula(std::string_view name) {
-  const std::size_t first = name.find_first_not_of('\'');
-  return first != std::string_view::npos && name.find_first_of("=+-@") == first;
-}
-
-std::string name_in(const std::string& cell) {
-  return cell.starts_with('\'') && looks_like_a_formula(cell) ? cell.substr(1) : cell;
+std::string gpu_in(const std::string& cell) {
+  // pandas writes 1 as 1.0 in a column with gaps.
+  const std::size_t digits = cell.find_first_not_of("0123456789");
+  if (digits != std::string::npos && digits > 0 && cell.substr(digits) == ".0") return cell.substr(0, digits);
+  return lower_case(cell) == "all" ? "" : unguarded(cell);
 }
 
 Result<LimitRow> row_of(const std::vector<Column>& columns, const std::vector<std::string>& cells) {
@@ -86,13 +83,12 @@ Result<LimitRow> row_of(const std::vector<Column>& columns, const std::vector<st
       return bad_input(cat(quoted(cell), " is in column ", at + 1, ", which has no heading"));
     const auto& [key, unit, heading] = columns[at];
     if (key == "tenant") {
-      row.name = name_in(cell);
+      row.name = unguarded(cell);
     } else if (key == "gpu") {
-      row.gpu = lower_case(cell) == "all" ? "" : cell;
-      if (cell.ends_with(".0")) row.gpu.resize(cell.size() - 2);  // pandas does that in a column with gaps
+      row.gpu = gpu_in(cell);
     } else if (!key.empty()) {
       const bool bare = key != "group" && cell.find_first_not_of("0123456789.,") == std::string::npos;
-      row.settings.push_back({key, bare ? cell + unit : name_in(cell)});
+      row.settings.push_back({key, bare ? cell + unit : unguarded(cell)});
     }
   }
   if (const auto group = std::ranges::find(row.settings, "group", &Setting::key);
@@ -150,7 +146,7 @@ std::string write_csv_limits(const std::vector<LimitRow>& rows) {
     cell(row.group ? "group" : "tenant") = row.name;
     cell("gpu") = row.gpu;
     for (const Setting& setting : row.settings) cell(setting.key) = setting.value;
-    for (std::string& each : cells) each.insert(0, looks_like_a_formula(each) ? "'" : "");
+    for (std::string& each : cells) each = guarded(each);
     text += csv_row(cells);
   }
   return text;

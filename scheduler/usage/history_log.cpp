@@ -64,7 +64,7 @@ class HistoryLog final : public Log {
     const auto time = stamps_.read((*cells)[start]);
     GPUSWAP_TRY(time);
     if (glimpse_ != nullptr && !glimpse_->first_time) glimpse_->first_time = *time;
-    const std::string name = plain_text(cat((*cells)[node], " ", (*cells)[gpu]));
+    const std::string name = plain_text(cat(unguarded((*cells)[node]), " ", (*cells)[gpu]));
     Track* track = &tracks_.find(name, true, *time);
     if (track != track_ || *time != sum_.start) book();
     track_ = track;
@@ -76,7 +76,7 @@ class HistoryLog final : public Log {
     const double on_card =
         numbers[allocated] > 0 ? numbers[holding] * std::min(1.0, numbers[resident] / numbers[allocated]) : 0;
     const bool over_one_percent = numbers[resident] > 0.01 * numbers[total] * on_card;
-    const Stake stake{tracks_.books.owner({(*cells)[tenant], (*cells)[group]}),
+    const Stake stake{tracks_.books.owner({unguarded((*cells)[tenant]), unguarded((*cells)[group])}),
                       numbers[computing] / numbers[measured],
                       over_one_percent ? std::max(0.0, on_card - numbers[computing]) / numbers[measured] : 0};
     stakes_.push_back(stake);

@@ -1,6 +1,7 @@
 """`gpuswap report` on the daemon's history."""
 
 import contextlib
+import csv
 import sqlite3
 
 import pytest
@@ -72,3 +73,24 @@ def test_nodes_are_merged_and_parked_memory_is_allocated_but_not_resident(new_ma
     exported.write_text(node.start_daemon().cli("history", "--export").stdout)
     again = node.json("report", "--from", files[0], exported, exported)
     assert again["gpus"] == 2 and again["gpu_hours"]["provisioning_idle"] == pytest.approx(600, abs=0.1)
+
+
+def test_no_name_is_exported_as_a_formula_and_each_comes_back_whole(node, tmp_path):
+    uuid = node.status()["gpus"][0]["uuid"]
+    node.json("history")
+    node.kill_daemon()
+    tenants = {"=1+1", "'=1+1", "'ada"}
+    with contextlib.closing(sqlite3.connect(node.runtime / "history.db")) as database, database:
+        database.execute("INSERT INTO periods VALUES (1780272000, 3600, 3600)")
+        for tenant in tenants:
+            database.execute(
+                "INSERT INTO usage VALUES (1780272000, ?, ?, '@lab', 9, 9, 9, 600, 60, 0, 0, 0, 0)",
+                (uuid, tenant),
+            )
+    exported = tmp_path / "history.csv"
+    exported.write_text(node.start_daemon().cli("history", "--export").stdout)
+    for table in (exported.read_text(), node.cli("report", "--from", exported, "--csv").stdout):
+        cells = [cell for row in csv.reader(table.splitlines()) for cell in row]
+        assert "'=1+1" in cells and not any(cell.startswith(("=", "@")) for cell in cells)
+    for by, names in (("tenant", tenants), ("group", {"@lab"})):
+        assert names <= {row["name"] for row in node.json("report", "--from", exported, "--by", by)["rows"]}

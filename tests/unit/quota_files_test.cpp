@@ -29,6 +29,13 @@ TEST(QuotaCsv, IsReadAsSpreadsheetsSaveIt) {
   }
 }
 
+TEST(QuotaCsv, KeepsAGpusNameAsItIsTyped) {
+  for (const std::string name : {"@a", "'=a", "0000:1a:00.0", "all.0", "1.0.0", ".0"}) {
+    const std::string file = write_csv_limits({{false, "ada", name, {{"quota", "1G"}}}});
+    EXPECT_EQ(read_csv_limits(file, "file")->at(0).gpu, name);
+  }
+}
+
 TEST(QuotaCsv, NamesTheLineAndTheCause) {
   const Cases cases{
       {"ada,1G\n", "file has no row of headings"},

@@ -83,8 +83,7 @@ void print_report_csv(const usage::UsageReport& report) {
     usage::Cost::fields(*report.cost, [&](const char* name, double) { heading.emplace_back(name); });
   std::string text = csv_row(heading);
   for (const usage::ReportRow& each : report.rows) {
-    // A spreadsheet would run a name that starts like a formula.
-    Row row{each.name.find_first_of("=+-@") == 0 ? "'" + each.name : each.name, fixed(each.utilization, 6)};
+    Row row{guarded(each.name), fixed(each.utilization, 6)};
     usage::Hours::fields(each.gpu_hours, [&](const char*, double count) { row.push_back(fixed(count, 4)); });
     if (each.cost)
       usage::Cost::fields(*each.cost, [&](const char*, double amount) { row.push_back(fixed(amount, 2)); });
