@@ -27,9 +27,12 @@ bool Ladder::writing_back() const {
 
 // Overflow is the last to go, when the session could not run anyway.
 bool Ladder::unloading() const {
-  return order_.host_limit && !failed_ && order_.action != Action::fill && parts_.gate.closed() &&
-         !parts_.table.sum(&Totals::resident).positive() &&
-         parts_.table.sum(&Totals::overflow) > *order_.host_limit;
+  const ChunkTable& table = parts_.table;
+  if (!order_.host_limit || failed_ || order_.action == Action::fill || !parts_.gate.closed()) return false;
+  const bool displaced =
+      order_.action == Action::hold && table.bytes({Stage::parked, Stage::on_disk}).positive();
+  return (displaced || !table.sum(&Totals::resident).positive()) &&
+         table.sum(&Totals::overflow) > *order_.host_limit;
 }
 
 bool Ladder::wants_release() const {

@@ -42,7 +42,7 @@ class Ladder {
   [[nodiscard]] bool slows_a_wake(Index session) const;
   bool has_come(Instant at);
 
-  Bytes spill(Index session, Bytes held, Bytes most);
+  Bytes spill(Index session, Bytes held, Bytes most, bool last_resort = false);
   void relieve();
   void keep_to_share(Index session);
   void hibernate(Index session);
@@ -114,14 +114,17 @@ Bytes Ladder::slack() const {
   return any_leaves ? std::max(total, node_.largest_chunk() * 2) : total;
 }
 
-// Tells it to move up to `most` of `held`, and returns how much. Overflow stays unless it is off the card.
-Bytes Ladder::spill(Index index, Bytes held, Bytes most) {
+// Tells it to move up to `most` of `held`, and returns how much. Overflow stays unless it is off the cards.
+// As a last resort it is enough that it cannot run, since nothing need ever evict it from its other cards.
+Bytes Ladder::spill(Index index, Bytes held, Bytes most, bool last_resort) {
   const SessionState& session = node_.sessions[index];
   Decision& decision = plan_.decisions[index];
   const bool off_card =
       decision.action != Action::fill && sum(session, &Holding::resident) <= held - on_host(index);
+  const bool displaced = decision.action == Action::hold && sum(session, &Holding::parked).positive();
+  const bool overflow_too = off_card || (last_resort && displaced);
   held = std::min(held, decision.host_limit.value_or(held));
-  Bytes moved = std::min(most, held - (off_card ? 0_B : sum(session, &Holding::overflow)));
+  Bytes moved = std::min(most, held - (overflow_too ? 0_B : sum(session, &Holding::overflow)));
   if (moved > disk_room_) moved = disk_room_ - node_.largest_chunk() + granule;  // it moves whole chunks
   if (session.silent || !moved.positive()) return 0_B;
   decision.host_limit = held - moved;
@@ -138,13 +141,13 @@ void Ladder::relieve() {
     excess += in_store(node_.sessions[session]) + sum(node_.sessions[session], &Holding::overflow_committed);
     to_come += overflow_to_come(session);
   }
+  const auto wanted = [&](Index session) { return arriving(session) ? excess : excess + to_come; };
+  for (const Index session : order_)
+    excess -= spill(session, on_host(session), std::min(wanted(session), in_store(node_.sessions[session])));
   // Overflow goes last, since it needs room in the host store on its way.
-  for (const bool overflow_too : {false, true}) {
-    for (const Index session : order_) {
-      const Bytes wanted = arriving(session) ? excess : excess + to_come;
-      excess -= spill(session, on_host(session),
-                      overflow_too ? wanted : std::min(wanted, in_store(node_.sessions[session])));
-    }
+  for (const bool last_resort : {false, true}) {
+    for (const Index session : order_)
+      excess -= spill(session, on_host(session), wanted(session), last_resort);
   }
 }
 

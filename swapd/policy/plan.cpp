@@ -100,7 +100,7 @@ Plan Planner::run() {
                                    node_.sum(gpu, &Holding::overflow_committed));
   }
   refill();
-  Bytes host_free = node_.host_budget - node_.host_used;
+  Bytes host_free = node_.host_budget - node_.host_used - passage();
   for (const Index session : victims_) allow_overflow(session, host_free);
   plan_.host_spare = node_.host_budget - node_.host_used - still_to_park;
   plan_.keep_spares = !node_.host_short && plan_.host_spare >= 0_B;

@@ -98,6 +98,19 @@ void Planner::promote(Index session) {
   }
 }
 
+// The host memory that is not given out as overflow. A displaced session's overflow reaches the disk through
+// the host store, so a wake that took the last chunk would never get the rest.
+Bytes Planner::passage() const {
+  if (!node_.disk_room().positive() && !node_.disk.used.positive()) return 0_B;
+  const bool any_may_leave = std::ranges::any_of(victims_, [this](Index session) {
+    const Decision& decision = plan_.decisions[session];
+    const bool stays =
+        decision.action == Action::fill && (state(session).turn.whole || decision.wait == Wait::waking);
+    return !stays && std::ranges::any_of(state(session).gpus, &Bytes::positive, &Holding::overflow);
+  });
+  return any_may_leave ? node_.largest_chunk() : 0_B;
+}
+
 // A session that is still waking gets none, or what it has not used yet could starve its victims of host
 // memory. The two chunks over are for the gap on the card, and for trading a cold chunk for a hot one. With
 // two more, trades use both directions of the link at once.

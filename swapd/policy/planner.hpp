@@ -56,6 +56,7 @@ class Planner {
   void make_room(Index gpu);
   void refill();
   void promote(Index session);
+  [[nodiscard]] Bytes passage() const;
   void allow_overflow(Index session, Bytes& host_free);
 
   [[nodiscard]] const SessionState& state(Index session) const { return node_.sessions[session]; }

@@ -252,6 +252,17 @@ def test_two_oversize_programs_take_turns_with_host_memory_for_one(new_machine):
         program.run("data.check()")
 
 
+@pytest.mark.emulator_only
+@pytest.mark.nvidia_only
+def test_overflow_goes_to_disk_for_a_wake_although_its_program_is_still_on_another_gpu(new_machine):
+    node = new_machine("--gpus", "2", card=64 * MiB).start_daemon(host_budget="56M", disk_budget="200M")
+    first = node.holder(node.card * 3 // 2, "--oversize")
+    first.run("second = start(1); other = Buffer(8 * MiB); call('cuCtxSetCurrent', context)")
+    node.holder(node.card * 3 // 2, "--oversize").run("data.check()")
+    assert [gpu["device_bytes"] for gpu in node.session(first)["gpus"]] == [0, 8 * MiB]
+    first.run("data.check(); call('cuCtxSetCurrent', second); other.check()")
+
+
 def test_reclaim_says_what_the_disk_budget_does_not_allow(machine):
     program = machine.start_daemon().holder(machine.big, "--name", "a")
     assert "disk.budget is 0" in machine.cli("reclaim", "a", "--to", "disk", status=1).stderr

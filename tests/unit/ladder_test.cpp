@@ -96,6 +96,49 @@ TEST(Ladder, DiskRelievesTheHostStoreOfTheLongestIdleAndOnlyOfWhatIsNeeded) {
   EXPECT_EQ(make_plan(node, start + 5s).decisions[1].host_limit, 18_GiB);
 }
 
+TEST(Ladder, AWakeLeavesAChunkOfHostMemoryForAnothersOverflowToGoToDiskThrough) {
+  NodeState node = node_with_disk(56_GiB);
+  Holding& leaving = add_session(node, Pace::idle, 150_GiB, 0_B).gpus[0];
+  leaving.can_overflow = true;
+  leaving.parked = leaving.on_disk = 100_GiB;
+  leaving.overflow = leaving.overflow_committed = 50_GiB;
+  Holding& waking = add_session(node, Pace::waiting, 150_GiB, 100_GiB).gpus[0];
+  waking.can_overflow = true;
+  waking.on_disk = 50_GiB;
+  node.host_used = 50_GiB;
+  node.disk.used = node.disk.secured = 150_GiB;
+  const Plan plan = make_plan(node, start + 5s);
+  EXPECT_EQ(plan.decisions[0].host_limit, 4_GiB);
+  EXPECT_EQ(plan.decisions[1].overflow.at(0), 5_GiB);
+  node.disk.free = 0_B;  // the wake itself makes room there
+  EXPECT_EQ(make_plan(node, start + 5s).decisions[1].overflow.at(0), 5_GiB);
+}
+
+TEST(Ladder, AWakeLeavesThatChunkWhileTheOtherIsBroughtBackToAnotherCard) {
+  NodeState node = small_node(2);
+  node.host_budget = 50_GiB;
+  node.host_used = 46_GiB;
+  node.disk.used = node.disk.secured = 170_GiB;
+  SessionState& displaced = add_session(node, Pace::idle, 0_B, 0_B);
+  displaced.turn.whole = false;
+  displaced.gpus = {{.allocated = 140_GiB,
+                     .parked = 100_GiB,
+                     .overflow = 40_GiB,
+                     .overflow_committed = 40_GiB,
+                     .can_overflow = true,
+                     .on_disk = 100_GiB},
+                    {.allocated = 70_GiB, .parked = 70_GiB, .on_disk = 70_GiB}};
+  add_session(node, Pace::waiting, 0_B, 0_B).gpus[0] = {.allocated = 120_GiB,
+                                                        .resident = 100_GiB,
+                                                        .committed = 100_GiB,
+                                                        .overflow = 6_GiB,
+                                                        .overflow_committed = 6_GiB,
+                                                        .can_overflow = true};
+  const Plan plan = make_plan(node, start + 5s);
+  EXPECT_EQ(plan.decisions[0].action, Action::fill);
+  EXPECT_EQ(plan.decisions[1].overflow.at(0), 9_GiB);
+}
+
 TEST(Ladder, ASessionThatIsBeingReclaimedToDiskGetsThereBeforeItWakes) {
   NodeState node = node_with_disk();
   SessionState& session = add_session(node, Pace::waiting, 60_GiB, 0_B);

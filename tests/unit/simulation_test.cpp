@@ -12,12 +12,13 @@ namespace {
 // Sessions that move one chunk a step when the card and the host have room for it, in virtual time.
 class Simulation {
  public:
-  Simulation(unsigned seed, std::size_t oversize, Bytes host = 100_GiB, Bytes disk = 0_B)
+  Simulation(unsigned seed, std::size_t oversize, Bytes host = 100_GiB, Bytes disk = 0_B,
+             std::size_t sessions = 6)
       : random_(seed), node_(small_node(1 + seed % 3)) {
     node_.host_budget = host;
     node_.disk = {0_B, disk, disk};
     node_.sessions.resize(
-        6,
+        sessions,
         {.gpus = std::vector<Holding>(node_.gpus.size()), .turn = {.since = start}, .idle = {2s, 20s, 30s}});
     rests_until_.resize(node_.sessions.size());
     for (std::size_t index = 0; index < oversize; ++index) {
@@ -25,17 +26,22 @@ class Simulation {
     }
   }
 
+  // Sessions then miss half of their steps towards the disk, so that a wake can run ahead of them.
+  void make_disk_uneven() { uneven_ = true; }
+
   // Returns the longest that anyone has waited.
   Duration run(int steps) {
     Duration longest{};
     for (; steps > 0; --steps, now_ += 20ms) {
       const Plan plan = make_plan(node_, now_);
       node_.host_short = false;
+      for (std::size_t index = 0; index < node_.sessions.size(); ++index)
+        promise(node_.sessions[index], plan.decisions[index]);
       for (std::size_t index = 0; index < node_.sessions.size(); ++index) {
         SessionState& session = node_.sessions[index];
         session.waking = plan.decisions[index].wait == Wait::waking;
         obey(session, plan.decisions[index]);
-        spill(session, plan.decisions[index]);
+        if (!uneven_ || random_() % 2 == 0) spill(session, plan.decisions[index]);
         live(session, rests_until_[index]);
         if (session.turn.pace == Pace::waiting) longest = std::max(longest, now_ - session.turn.since);
       }
@@ -50,6 +56,15 @@ class Simulation {
   [[nodiscard]] Bytes spilled() const { return spilled_; }
 
  private:
+  // The daemon counts an allowance as it gives it, before any session has moved.
+  void promise(SessionState& session, const Decision& decision) {
+    for (std::size_t gpu = 0; gpu < decision.overflow.size(); ++gpu) {
+      const Bytes more = at_least_zero(decision.overflow[gpu] - session.gpus[gpu].overflow_committed);
+      session.gpus[gpu].overflow_committed += more;
+      node_.host_used += more;
+    }
+  }
+
   void obey(SessionState& session, const Decision& decision) {
     for (std::size_t gpu = 0; gpu < node_.gpus.size(); ++gpu) {
       Holding& held = session.gpus[gpu];
@@ -94,7 +109,9 @@ class Simulation {
   void spill(SessionState& session, const Decision& decision) {
     Bytes on_host;
     Bytes resident;
+    bool displaced = false;
     for (const Holding& held : session.gpus) {
+      displaced = displaced || (held.parked.positive() && decision.action == Action::hold);
       on_host += held.parked - held.on_disk + held.overflow;
       resident += held.resident;
     }
@@ -102,8 +119,8 @@ class Simulation {
     for (Holding& held : session.gpus) {
       if (held.parked > held.on_disk) return to_disk(held, 1_GiB);
     }
-    if (resident.positive() || decision.action == Action::fill || node_.host_used >= node_.host_budget)
-      return;
+    if (resident.positive() && !displaced) return;
+    if (decision.action == Action::fill || node_.host_used >= node_.host_budget) return;
     Holding& held = *std::ranges::max_element(session.gpus, {}, &Holding::overflow);
     held.overflow -= 1_GiB;
     held.overflow_committed -= 1_GiB;
@@ -138,6 +155,7 @@ class Simulation {
   std::vector<Instant> rests_until_;
   Instant now_ = start;
   Bytes spilled_;
+  bool uneven_ = false;
 };
 
 TEST(Plan, NeverOverfillsACardAndLeavesNobodyWaitingForEver) {
@@ -155,6 +173,15 @@ TEST(Plan, NorWhenMostOfWhatIsSwappedHasToGoToDisk) {
   for (unsigned seed = 1; seed <= 30; ++seed) {
     Simulation simulation(seed, seed % 4, 6_GiB + 1_GiB * seed, 150_GiB);
     EXPECT_LT(simulation.run(10'000), 100s) << "seed " << seed;
+    EXPECT_GT(simulation.spilled(), 50_GiB) << "seed " << seed;
+  }
+}
+
+TEST(Plan, NorWhenOversizeSessionsTakeTurnsThroughAnUnevenDisk) {
+  for (unsigned seed = 1; seed <= 30; ++seed) {
+    Simulation simulation(seed, 2, 20_GiB + 1_GiB * seed, 600_GiB, 2);
+    simulation.make_disk_uneven();
+    EXPECT_LT(simulation.run(15'000), 100s) << "seed " << seed;
     EXPECT_GT(simulation.spilled(), 50_GiB) << "seed " << seed;
   }
 }
