@@ -4,10 +4,13 @@ target_link_libraries(contract_support PUBLIC nvidia_headers GTest::gtest Thread
 # Tests spend their time in the driver, and optimising them would double the time to build them.
 target_compile_options(contract_support PUBLIC -O0)
 compile_in_batches(contract_support)
+# Kept apart, so that a program with a main() of its own can use the rest.
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(gpuswap-contract accounting_test.cpp capture_test.cpp checkpoint_test.cpp graph_test.cpp
-                                lookup_test.cpp pool_test.cpp questions_test.cpp sharing_test.cpp threads_test.cpp
-                                virtual_memory_test.cpp work_test.cpp)
+                                limits_test.cpp lookup_test.cpp parked_graph_test.cpp pool_test.cpp questions_test.cpp
+                                seams_test.cpp shared_pages_test.cpp sharing_test.cpp threads_test.cpp
+                                transparency_test.cpp virtual_memory_test.cpp waiting_test.cpp work_test.cpp)
 target_link_libraries(gpuswap-contract PRIVATE contract_support)
 compile_in_batches(gpuswap-contract)
 target_link_options(gpuswap-contract PRIVATE -static-libstdc++ -static-libgcc)

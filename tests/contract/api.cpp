@@ -34,11 +34,14 @@ void* exported(const char* symbol) {
   return function;
 }
 
+std::string name_of(CUresult result) {
+  std::ostringstream name;
+  name << result;
+  return name.str();
+}
+
 void must_succeed(CUresult result, const char* call) {
-  if (result == CUDA_SUCCESS) return;
-  std::ostringstream message;
-  message << call << " returned " << result;
-  throw std::runtime_error(message.str());
+  if (result != CUDA_SUCCESS) throw std::runtime_error(call + (" returned " + name_of(result)));
 }
 
 void must_succeed(nvmlReturn_t result, const char* call) {

@@ -5,12 +5,15 @@
 #include <nvml.h>
 
 #include <ostream>
+#include <string>
 
 namespace contract {
 
 // The exported function `symbol` of libcuda.so.1 or libnvidia-ml.so.1. Throws if there is none.
 [[nodiscard]] void* exported(const char* symbol);
 [[nodiscard]] bool is_exported(const char* symbol);
+
+[[nodiscard]] std::string name_of(CUresult result);
 
 // These throw, and so fail the test, unless the call succeeded.
 void must_succeed(CUresult result, const char* call);

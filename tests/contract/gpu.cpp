@@ -147,6 +147,29 @@ Owned<CUdeviceptr> map(CUdeviceptr address, std::size_t size, CUmemGenericAlloca
   return mapping;
 }
 
+CUmemAllocationProp chunk_properties() {
+  CUmemAllocationProp wanted = properties();
+  if (attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0) {
+    wanted.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  }
+  if (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0) {
+    wanted.allocFlags.gpuDirectRDMACapable = 1;
+  }
+  return wanted;
+}
+
+ChunkedRange::ChunkedRange(std::size_t granules) : size_(granules * granule()), range_(reserve(size_)) {
+  map_fresh_handles();
+}
+
+void ChunkedRange::map_fresh_handles() {
+  unmap();
+  const std::size_t step = granule();
+  for (std::size_t offset = 0; offset < size_; offset += step) {
+    mappings_.push_back(map(range_ + offset, step, create(step, chunk_properties())));
+  }
+}
+
 bool claims_host_location(CUmemLocationType type) {
   if (type == CU_MEM_LOCATION_TYPE_HOST)
     return attribute(CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0;

@@ -77,6 +77,26 @@ struct Chunk {
   Owned<CUdeviceptr> address;
 };
 
+// As the shim asks for its chunks: exportable and fit for RDMA, where the device allows.
+[[nodiscard]] CUmemAllocationProp chunk_properties();
+
+// A reservation with a handle of its own behind each granule, as a large allocation has under the shim.
+class ChunkedRange {
+ public:
+  explicit ChunkedRange(std::size_t granules);
+
+  [[nodiscard]] CUdeviceptr address() const { return range_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  // Gives the memory back, and keeps the addresses.
+  void unmap() { mappings_.clear(); }
+  void map_fresh_handles();
+
+ private:
+  std::size_t size_;
+  Owned<CUdeviceptr> range_;
+  std::vector<Owned<CUdeviceptr>> mappings_;
+};
+
 // A pool on the first GPU. A `max_size` of 0 leaves the limit to the driver.
 [[nodiscard]] Owned<CUmemoryPool> new_pool(std::size_t max_size = 0,
                                            CUmemAllocationHandleType shareable = CU_MEM_HANDLE_TYPE_NONE);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "tests/contract/gpu.hpp"
+#include "tests/contract/question.hpp"
 
 namespace contract {
 namespace {
@@ -99,6 +100,43 @@ TEST(Lookup, BothFormsAreExportedAndFoundThroughItself) {
   EXPECT_EQ(new_form("cuMemCreate", &found.function, 11030, 0, &found.status), CUDA_SUCCESS);
   EXPECT_EQ(found.function, expected);
   EXPECT_EQ(found.status, CU_GET_PROC_ADDRESS_SUCCESS);
+}
+
+// The exported symbol that a lookup leads to, as the suffix that it adds to `name`.
+std::string suffix_found(const std::string& name, int version, cuuint64_t flags) {
+  const void* function = look_up(name.c_str(), version, flags).function;
+  if (function == nullptr) return "none";
+  for (const std::string revision : {"", "_v2", "_v3", "_v4"}) {
+    for (const char* stream : {"", "_ptds", "_ptsz"}) {
+      const std::string suffix = revision + stream;
+      const std::string symbol = name + suffix;
+      if (!is_exported(symbol.c_str()) || exported(symbol.c_str()) != function) continue;
+      return suffix.empty() ? "bare" : suffix;
+    }
+  }
+  return "unexported";
+}
+
+// The shim chooses its hooks by the versions in cudaTypedefs.h, and the driver may draw the lines elsewhere.
+TEST(Question, WhichSymbolEachVersionLeadsTo) {
+  ask([] {
+    Findings findings;
+    for (const char* name : {"cuMemAlloc", "cuMemcpyHtoD", "cuMemcpyAsync", "cuMemcpyBatchAsync",
+                             "cuLaunchKernel", "cuStreamBeginCapture", "cuStreamSynchronize",
+                             "cuGraphInstantiate", "cuCtxCreate", "cuCtxSynchronize", "cuIpcOpenMemHandle"}) {
+      std::string changes;
+      std::string previous = "none/none";
+      for (const int version : {2000, 3020, 4000, 7000, 10000, 10010, 11000, 11040, 12000, 12080, 13000}) {
+        const std::string found = suffix_found(name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM) + "/" +
+                                  suffix_found(name, version, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+        if (found == previous) continue;
+        changes += (changes.empty() ? "" : ", ") + found + " from " + std::to_string(version);
+        previous = found;
+      }
+      findings.add(name, changes);
+    }
+    return "legacy/per-thread stream. " + findings.text();
+  });
 }
 
 TEST(Lookup, AForkedChildCannotUseCuda) {

@@ -4,6 +4,11 @@
 
 namespace contract {
 
+void Findings::add(const std::string& subject, const std::string& finding) {
+  if (!text_.empty()) text_ += "; ";
+  text_ += subject + ": " + finding;
+}
+
 void ask(const std::function<std::string()>& question, const Command& wrapper) {
   static constexpr std::string_view not_asked = "not asked: ";
   Child child(
