@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 add_subdirectory(emulator)
 add_subdirectory(contract)
+add_subdirectory(hardware)
 if(GPUSWAP_PRODUCT)
   add_subdirectory(unit)
   add_subdirectory(programs)
