@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the build, the contract suite and the end-to-end tests into a folder that needs only Python and a driver.
+# Packs the build, the contract suite, the tests and the benchmarks into a folder that needs only Python and a driver.
 set -euo pipefail
 bundle=${1:?usage: gpu-bundle.sh FOLDER}
 limit_mib=50
@@ -7,14 +7,17 @@ limit_mib=50
 rm -rf "$bundle"
 mkdir -p "$bundle"/{build/bin/tests,build/lib/tests,build/lib/system,tests,wheels}
 cp build/bin/{gpuswap,gpuswapd,gpuswap-probe,gpuswap-contract} "$bundle/build/bin"
-cp build/bin/tests/reach* "$bundle/build/bin/tests"
+cp build/bin/tests/{driver_costs,reach*} "$bundle/build/bin/tests"
+for program in build/bin/tests/{calls,plain_swap,page_supply}; do # what tests/bench runs
+  [[ ! -e $program ]] || cp "$program" "$bundle/build/bin/tests"
+done
 cp -r build/share "$bundle/build"
 cp build/lib/libgpuswap.so "$bundle/build/lib"
 cp build/lib/tests/lib{neighbour,plugin}.so "$bundle/build/lib/tests"
 find "$bundle"/build/{bin,lib} -type f -exec strip --strip-unneeded {} +
 ldd build/bin/gpuswap{,d} | awk '/mimalloc|sqlite|prometheus|civetweb|ncurses|tinfo/ { print $3 }' | xargs cp -t "$bundle/build/lib/system"
 
-cp -r tests/{clients,conftest.py,e2e,formats,hardware,harness} "$bundle/tests"
+cp -r tests/{bench,clients,conftest.py,e2e,formats,hardware,harness} "$bundle/tests"
 cp pyproject.toml LICENSE "$bundle"
 find "$bundle" -name __pycache__ -prune -exec rm -r {} +
 install tests/hardware/run_bundle.py "$bundle/run"

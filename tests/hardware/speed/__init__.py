@@ -1,0 +1,1 @@
+"""Swaps at the card's size, with PyTorch. The figures are reported and never judged."""
