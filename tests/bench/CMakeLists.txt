@@ -1,8 +1,12 @@
-# What the benchmarks run. The program has no run path, so that it finds whichever driver the machine has.
+# What the benchmarks run. No program has a run path, so that each finds whichever driver the machine has.
 set(CMAKE_SKIP_BUILD_RPATH ON)
-add_executable(calls calls.cpp)
-target_link_libraries(calls PRIVATE emu_cuda nvidia_headers Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
+foreach(program calls plain_swap)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE emu_cuda nvidia_headers Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+add_executable(page_supply page_supply.cpp)
+target_link_libraries(page_supply PRIVATE Threads::Threads)
 
 # The emulator, with these definitions taking the place of its own.
 add_library(instant_calls OBJECT instant_driver.cpp)

@@ -1,119 +1,109 @@
-"""How near to the link's limit swaps come, and how much of them the fingerprints save."""
+"""How near to the link's limit swaps come: cold, under a tight host budget, and warm."""
 
 import contextlib
+import os
 import statistics
 import time
 
-from bench.setting import OPTIONS, machine
-from harness import MiB, wait_until
+from bench import page_supply, preparation
+from bench.swap_rig import in_mib, new_rig
+from harness import MiB
+from harness.machine import BUILD
 
-# A chunk takes three times as long as one of 128 MiB does on PCIe 5, and so do the driver's calls.
-CARD, FLAGS = 384 * MiB, ("--link", "417M/s", "--link-both-ways", "635M/s", "--set", "costs=3")
-SETUP = "a card of 384 MiB, chunks of 4 MiB, a link of 417 MiB/s one way and 635 both ways, and calls that take time"
+SETUP = "a card of 384 MiB, a link of 417 MiB/s one way and 635 both ways, and a 16-core host that is as much slower"
 ON_GPU = True
 ROUNDS = 5
-SESSION = """
-    import itertools, time
-    start()
-    blocks, values = [allocate({block}) for _ in range({count})], itertools.count(1)
-    granules = [block + at for block in blocks for at in range(0, {block}, 2 * MiB)]
-    def change(share):
-        for granule in random.sample(granules, round(share * len(granules))):
-            call("cuMemsetD32Async", granule, next(values), 1, 0)
-        synchronize()
-    def wake():
-        began = time.monotonic()
-        call("cuMemsetD32Async", granules[0], next(values), 1, 0)
-        synchronize()
-        return time.monotonic() - began
-    change(1)
-"""
-BARE = """
-    import time
-    start()
-    size = {size}
-    ways = [(name, new_stream(), allocate(size), get("cuMemHostAlloc", size, 0)) for name in ("HtoD", "DtoH")]
-    def rate(count):
-        began = time.monotonic()
-        for at in range(0, size, {block}):
-            for name, stream, device, host in ways[:count]:
-                ends = (device + at, host + at) if name == "HtoD" else (host + at, device + at)
-                call(f"cuMemcpy{{name}}Async_v2", *ends, {block}, stream)
-        synchronize()
-        return count * size / (time.monotonic() - began)
-"""
+SESSION, TIGHT_BUDGET = 0.78, 0.75  # in cards
+PAUSE = 5  # seconds from one notebook's last cell to another's first
 
 
-def link_rates(node, block):
-    """One way and both ways, as a program without gpuswap gets them."""
-    bare = node.program(shim=False)
-    bare.run(BARE.format(size=node.card * 2 // 5 // block * block, block=block))
-    rates = [bare.run(f"max(rate({ways}) for _ in range(3))") for ways in (1, 2)]
-    bare.end()
-    return rates
+def first_eviction_rate(pause=PAUSE, allocations=1, **settings):
+    """The second session of a new daemon allocates, and the first has never been on the host."""
+    with new_rig(fingerprint=None, **settings) as rig:
+        first = rig.session(SESSION)
+        time.sleep(pause)
+        second, had = rig.session(), rig.on_card(first)
+        count = allocations or rig.blocks(SESSION)
+        seconds = second.run(f"grow({rig.blocks(SESSION) // count * rig.block}, {count})")
+        return (had - rig.on_card(first)) / seconds, rig.one_way
+
+
+def first_eviction():
+    for case, options in (
+        (f"after {PAUSE} s, for one allocation", {}),
+        ("the same under the tight budget", {"host_budget": TIGHT_BUDGET}),
+        (f"after {PAUSE} s, for allocations of a chunk each", {"allocations": None}),
+        ("with no pause, for one allocation", {"pause": 0}),
+    ):
+        rate, one_way = sorted(first_eviction_rate(**options) for _ in range(3))[1]
+        yield case, rate / one_way, in_mib(rate, one_way)
+
+
+def tight_switches(rig, uids=(None, None)):
+    """The rate of the first switch, the median of the later ones, and the bytes that leave in one."""
+    waker, holder = (rig.session(SESSION, uid) for uid in uids)
+    turns = []
+    for _ in range(1 + ROUNDS):
+        turns.append(rig.take_turn(waker, holder))
+        waker, holder = holder, waker
+    return turns[0].rate, statistics.median(turn.rate for turn in turns[1:]), turns[-1].left
+
+
+def tight_within_a_tenant():
+    with new_rig(host_budget=TIGHT_BUDGET) as rig:
+        first, later, _ = tight_switches(rig)
+    for case, rate in (("after the first", later), ("the first, 1 s after the second session began", first)):
+        yield case, rate / rig.both_ways, in_mib(rate, rig.both_ways)
+
+
+def tight_between_tenants():
+    if os.geteuid() != 0:
+        print("  It is left out: acting as two users needs root.")
+        return
+    with new_rig(host_budget=TIGHT_BUDGET) as rig:
+        _, rate, size = tight_switches(rig, uids=(61001, 61002))
+        command = [BUILD / "bin/tests/plain_swap", size, rig.block, rig.node.part(TIGHT_BUDGET) - size]
+        rig.node.kill_daemon()
+        plain = max(float(rig.node.execute(command, check=True).stdout) for _ in range(3))
+    yield "the bytes that leave", rate / 2 / plain, in_mib(rate / 2, plain)
+    yield "the same switches, over the link's two ways", rate / rig.both_ways, in_mib(rate, rig.both_ways)
 
 
 @contextlib.contextmanager
-def two_sessions(**settings):
+def warm_sessions(**settings):
     """Each has most of the card, and has been swapped before."""
-    block = 128 * MiB if OPTIONS.gpu else 4 * MiB
-    with machine(CARD, *FLAGS) as node:
-        rates = link_rates(node, block)
-        node.start_daemon(**settings)
-        sessions = [node.program(), node.program()]
-        for session in sessions:
-            session.run(SESSION.format(block=block, count=int(node.card * 0.92) // block))
+    with new_rig(**settings) as rig:
+        sessions = [rig.session(0.917), rig.session(0.917)]
         for session in sessions * 2:
-            node.park(session)
+            rig.node.park(session)
             session.run("wake()")
-        yield node, *sessions, rates
+        yield rig, *sessions
 
 
-def take_turn(node, waker, holder, ready):
-    """The waker's wake from wholly parked: its time, and the bytes that came in and that left."""
-    node.park(waker)
-    holder.run("change(1)")
-    time.sleep(1.1)  # past the holder's turn
-    wait_until(lambda: ready(node.session(holder)), "the holder is ready")
-    before = node.session(holder)["device_bytes"]
-    seconds = waker.run("wake()")
-    return seconds, node.session(waker)["allocated_bytes"], before - node.session(holder)["device_bytes"]
+def warm_turns(rig, waker, holder, *ready):
+    for _ in range(ROUNDS):
+        rig.node.park(waker)
+        yield rig.take_turn(waker, holder, *ready)
 
 
-def wake():
-    with two_sessions(write_back_after="100ms") as (node, waker, holder, (one_way, _)):
-        turns = [
-            take_turn(node, waker, holder, lambda s: s["clean_bytes"] == s["allocated_bytes"])
-            for _ in range(ROUNDS)
-        ]
-    rate = statistics.median(came / seconds for seconds, came, _ in turns)
-    yield (
-        "its rate, over the link's one way",
-        rate / one_way,
-        f"{rate / MiB:.0f} of {one_way / MiB:.0f} MiB/s",
-    )
+def warm_wake():
+    with warm_sessions(write_back_after="100ms") as (rig, waker, holder):
+        turns = warm_turns(rig, waker, holder, lambda s: s["clean_bytes"] == s["allocated_bytes"])
+        rate = statistics.median(turn.came / turn.seconds for turn in turns)
+    yield "its rate, over the link's one way", rate / rig.one_way, in_mib(rate, rig.one_way)
 
 
-def switch():
+def warm_switch():
     for fingerprint in ("on", "off"):
-        with two_sessions(write_back_after="never", fingerprint=fingerprint) as (
-            node,
-            waker,
-            holder,
-            (one_way, both),
-        ):
-            turns = [take_turn(node, waker, holder, lambda s: s["state"] == "idle") for _ in range(ROUNDS)]
-        seconds, came, left = sorted(turns)[ROUNDS // 2]
-        least = (
-            2 * min(came, left) / both + abs(came - left) / one_way
-        )  # the card has some room to start with
-        rate = (came + left) / seconds
-        remark = f"{rate / MiB:.0f} of {both / MiB:.0f} MiB/s; the link alone needs {least / seconds:.2f} of its time"
-        yield f"fingerprints {fingerprint}, its rate over the link's two ways", rate / both, remark
+        with warm_sessions(write_back_after="never", fingerprint=fingerprint) as (rig, waker, holder):
+            rate = statistics.median(turn.rate for turn in warm_turns(rig, waker, holder))
+        case = f"fingerprints {fingerprint}, its rate over the link's two ways"
+        yield case, rate / rig.both_ways, in_mib(rate, rig.both_ways)
 
 
 def unchanged():
-    with two_sessions(write_back_after="never") as (node, session, _, (one_way, _)):
+    with warm_sessions(write_back_after="never") as (rig, session, _):
+        node = rig.node
         size = node.session(session)["allocated_bytes"]
         node.park(session)
         session.run("change(0.3)")
@@ -123,16 +113,27 @@ def unchanged():
         seconds = time.monotonic() - began
         if not node.real:
             written = session.run("link_bytes()") - before
-            yield (
-                "bytes written out, over those parked",
-                written / size,
-                f"{written / MiB:.1f} of {size // MiB} MiB",
-            )
-    yield "the time to park, over that to copy it all", seconds * one_way / size, f"{seconds:.2f} s"
+            remark = f"{written / MiB:.1f} of {size // MiB} MiB"
+            yield "bytes written out, over those parked", written / size, remark
+    yield "the time to park, over that to copy it all", seconds * rig.one_way / size, f"{seconds:.2f} s"
 
 
 BENCHMARKS = [
-    ("A wake beside an idle neighbour that is written back (target: at least 0.95)", wake),
-    ("A switch between two sessions that have changed every granule (target: at least 0.9)", switch),
+    ("Cold: the first eviction, over the link's one way (target: at least 0.8)", first_eviction),
+    ("Tight: switches within a tenant, over the two ways (target: at least 0.85)", tight_within_a_tenant),
+    ("Tight: switches between tenants, over a plain program (target: at least 0.9)", tight_between_tenants),
+    ("Warm: a wake beside an idle neighbour that is written back (target: at least 0.95)", warm_wake),
+    (
+        "Warm: a switch between two sessions that have changed every granule (target: at least 0.9)",
+        warm_switch,
+    ),
     ("Parking when 70% of the granules have not changed (target: at most 0.35 of the bytes)", unchanged),
+    (
+        "This machine's real page supply, over the best plain program (target: at least 0.9)",
+        page_supply.measure,
+    ),
+    (
+        "A running session's throughput while buffers are prepared (target: at least 0.98)",
+        preparation.measure,
+    ),
 ]

@@ -8,8 +8,8 @@ import struct
 import sys
 
 CALLS = {
-    "x86_64": {"fdatasync": 75, "io_uring_setup": 425, "io_uring_enter": 426},
-    "aarch64": {"fdatasync": 83, "io_uring_setup": 425, "io_uring_enter": 426},
+    "x86_64": {"madvise": 28, "fdatasync": 75, "io_uring_setup": 425, "io_uring_enter": 426},
+    "aarch64": {"madvise": 233, "fdatasync": 83, "io_uring_setup": 425, "io_uring_enter": 426},
 }
 LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 FAIL, ALLOW = 0x00050000, 0x7FFF0000

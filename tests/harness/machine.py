@@ -137,14 +137,18 @@ class Machine:
         program.run(f"context = start(); data = Buffer({size}); data.bump(); synchronize()")
         return program
 
-    def tenant(self, uid, size, *flags):
-        """A holder that is another user's, as far as the daemon can tell. It takes root."""
-        program = self.program(*flags)
+    def start_as(self, program, uid):
+        """Starts CUDA in the program as another user's, as far as the daemon can tell. It takes root."""
         program.run(f"""
             os.environ["GPUSWAP_DIR"] = f"/proc/self/fd/{{os.open(os.environ['GPUSWAP_DIR'], os.O_PATH)}}"
             driver(); os.seteuid({uid}); context = start(); os.seteuid(0)
-            data = Buffer({size}); data.bump(); synchronize()
         """)
+
+    def tenant(self, uid, size, *flags):
+        """A holder that is that user's."""
+        program = self.program(*flags)
+        self.start_as(program, uid)
+        program.run(f"data = Buffer({size}); data.bump(); synchronize()")
         return program
 
     def write_config(self, **settings):
@@ -282,10 +286,19 @@ def hold_ballast(folder, card):
         yield
 
 
-def store_bytes(program):
-    """The host memory that the kernel has really given to the program's host store."""
-    stores = [fd for fd in Path(f"/proc/{program.pid}/fd").iterdir() if "gpuswap-store" in link_of(fd)]
-    return sum(store.stat().st_blocks * 512 for store in stores)
+def stores_of(*programs):
+    descriptors = [fd for program in programs for fd in Path(f"/proc/{program.pid}/fd").iterdir()]
+    return [fd.stat() for fd in descriptors if "gpuswap-store" in link_of(fd)]
+
+
+def store_of(program):
+    """What tells its host store from any other."""
+    return stores_of(program)[0].st_ino
+
+
+def store_bytes(*programs):
+    """The host memory that the kernel has really given to the programs' host stores, which they may share."""
+    return sum({store.st_ino: store.st_blocks * 512 for store in stores_of(*programs)}.values())
 
 
 def link_of(descriptor):

@@ -1,6 +1,6 @@
 set(sources
-    address_space.cpp allocations.cpp arrays.cpp backing.cpp capture.cpp checkpoint.cpp contention.cpp contexts.cpp copies.cpp
-    devices.cpp driver.cpp entry.cpp events.cpp fills.cpp functions.cpp graph.cpp graph_launches.cpp graph_memory.cpp
+    address_space.cpp allocations.cpp arrays.cpp backing.cpp call_costs.cpp capture.cpp checkpoint.cpp contention.cpp
+    contexts.cpp copies.cpp devices.cpp driver.cpp entry.cpp events.cpp fills.cpp functions.cpp graph.cpp graph_launches.cpp graph_memory.cpp
     graph_nodes.cpp ipc.cpp launches.cpp link.cpp modules.cpp pointers.cpp pool_sharing.cpp pools.cpp
     shared_event.cpp sharing.cpp streams.cpp textures.cpp transfer.cpp twins.cpp virtual_memory.cpp)
 

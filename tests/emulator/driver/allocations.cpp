@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "tests/emulator/driver/driver.hpp"
+#include "tests/emulator/driver/call_costs.hpp"
 #include "tests/emulator/driver/graph.hpp"
-#include "tests/emulator/driver/link.hpp"
 #include "tests/emulator/driver/pool.hpp"
 
 namespace emu {
@@ -179,7 +178,7 @@ void cuMemFreeAsync(CUdeviceptr address, CUstream stream_handle) {
 }
 
 void cuMemHostAlloc(void** result, size_t size, unsigned flags) {
-  charge_for_pinning(size);
+  charge_for_pinning(pinned_allocation_rates, size);
   const auto context = context_for_unsafe_call();
   require(result != nullptr &&
           flags <= (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED));
@@ -200,7 +199,6 @@ void cuMemFreeHost(void* host) {
 }
 
 void cuMemHostRegister_v2(void* host, size_t size, unsigned flags) {
-  charge_for_pinning(size);
   const auto context = context_for_unsafe_call();
   const CUdeviceptr address = address_of(host);
   require(switches().host_register && (flags & CU_MEMHOSTREGISTER_IOMEMORY) == 0, CUDA_ERROR_NOT_SUPPORTED);
@@ -208,6 +206,7 @@ void cuMemHostRegister_v2(void* host, size_t size, unsigned flags) {
   require((flags & ~(CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
                      CU_MEMHOSTREGISTER_READ_ONLY)) == 0);
   fault_in(address, size, (flags & CU_MEMHOSTREGISTER_READ_ONLY) != 0);
+  charge_for_pinning(registering_rates, host, size);
   context->require_healthy();
   for (const Mapping* other : driver().memory.overlapping(address, size)) {
     require(other->kind != Kind::registered, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
@@ -223,7 +222,9 @@ void cuMemHostUnregister(void* host) {
       driver().memory.starting_at(address_of(host), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
   require(mapping.kind == Kind::registered, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
   const auto pages = mapping.physical->pages;
+  const std::uint64_t size = mapping.size;
   driver().memory.remove(address_of(host));
+  charge_for_pinning(unregistering_rates, host, size);
   const Unlocked unlocked;
   wait_until_unused(pages);  // The program may unmap them as soon as this returns.
 }

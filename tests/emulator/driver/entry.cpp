@@ -6,7 +6,7 @@
 #include <new>
 #include <thread>
 
-#include "tests/emulator/driver/driver.hpp"
+#include "tests/emulator/driver/call_costs.hpp"
 
 namespace emu {
 namespace {
@@ -66,6 +66,7 @@ Call::Call(int index) {
   require(!this_thread.in_host_function, CUDA_ERROR_NOT_PERMITTED);
   require(is_initialised(), CUDA_ERROR_NOT_INITIALIZED);
   std::this_thread::sleep_for(switches().call_time);
+  charge_for_call(entry.base);
   this_thread.own_default_stream = entry.per_thread;
   std::unique_lock lock(driver().mutex);
   driver().unlocked.wait(lock, [&] {

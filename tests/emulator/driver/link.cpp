@@ -14,13 +14,6 @@ thread_local Clock::time_point modelled_end;
 thread_local Clock::time_point real_end;
 constexpr std::chrono::microseconds longest_gap(200);  // After more, the stream has done something else.
 
-constexpr double pinning_share = 9 / 41.7;  // Of the link's rate.
-
-void take(std::chrono::duration<double> time) {
-  const Unlocked unlocked;
-  std::this_thread::sleep_for(time);
-}
-
 }  // namespace
 
 LinkUse::LinkUse(Clock::time_point queued) {
@@ -30,16 +23,6 @@ LinkUse::LinkUse(Clock::time_point queued) {
 LinkUse::~LinkUse() {
   modelled_end = end_;
   real_end = Clock::now();
-}
-
-void charge(std::chrono::microseconds cost) {
-  if (switches().costs != 0) take(cost * switches().costs);
-}
-
-void charge_for_pinning(std::uint64_t bytes) {
-  if (switches().costs == 0 || !link_takes_time()) return;
-  take(std::chrono::duration<double>(static_cast<double>(bytes) /
-                                     static_cast<double>(machine()->hardware().link_rate) / pinning_share));
 }
 
 void LinkUse::add(int gpu, Direction direction, std::uint64_t bytes) {

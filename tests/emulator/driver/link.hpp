@@ -29,11 +29,6 @@ class LinkUse {
   Clock::time_point end_ = start_;
 };
 
-// With the switch `costs`, these take a call's published time, scaled. They need the driver's lock, and let
-// go of it.
-void charge(std::chrono::microseconds cost);
-void charge_for_pinning(std::uint64_t bytes);
-
 [[nodiscard]] inline bool link_takes_time() { return machine()->hardware().link_rate != 0; }
 
 }  // namespace emu

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/emulator/driver/link.hpp"
+#include "tests/emulator/driver/call_costs.hpp"
 #include "tests/emulator/driver/sharing.hpp"
 
 namespace emu {

@@ -68,17 +68,23 @@ void describe(CLI::App& app, Options& options) {
   })->take_all();
 }
 
-std::string library_path(const Switches& switches, bool amd) {
-  const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  const auto folder = build / "lib" / (amd ? "emulator/amd" : "emulator");
+std::filesystem::path libraries() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/emulator";
+}
+
+void put_first_in(const char* variable, const std::string& entry) {
+  const char* inherited = std::getenv(variable);
+  setenv(variable, (inherited != nullptr && *inherited != '\0' ? entry + ":" + inherited : entry).c_str(), 1);
+}
+
+void choose_libraries(const Switches& switches, bool amd) {
+  const auto folder = amd ? libraries() / "amd" : libraries();
   if (!std::filesystem::exists(folder / (amd ? "libamdhip64.so" : "libcuda.so.1"))) {
     throw std::runtime_error("the emulated driver is missing from " + folder.string());
   }
-  const std::string older =
-      !amd && switches.driver_version < 12000 ? (folder / "cuda-11").string() + ":" : "";
-  const char* inherited = std::getenv("LD_LIBRARY_PATH");
-  return older + folder.string() +
-         (inherited != nullptr && *inherited != '\0' ? std::string(":") + inherited : "");
+  put_first_in("LD_LIBRARY_PATH", folder);
+  if (!amd && switches.driver_version < 12000) put_first_in("LD_LIBRARY_PATH", folder / "cuda-11");
+  if (switches.costs != 0) put_first_in("LD_PRELOAD", libraries() / "libhost_costs.so.1");
 }
 
 // Leaves a process behind that removes `folder` when this one ends, however it ends. It is nobody's child, is
@@ -102,7 +108,7 @@ bool start_janitor(const std::string& folder) {
 }
 
 int launch(const Options& options, char** command) {
-  setenv("LD_LIBRARY_PATH", library_path(parse_switches(options.switches), options.amd).c_str(), 1);
+  choose_libraries(parse_switches(options.switches), options.amd);
   const std::string folder = Machine::create(options.hardware);
   if (!start_janitor(folder)) {
     const int error = errno;

@@ -82,6 +82,7 @@ struct Machine::Ledger {
   std::atomic<std::uint64_t> last_grant[max_gpus];
   std::atomic<Clock::rep> link_busy_until[max_gpus][3];  // Each direction, and the two together.
   std::atomic<Clock::rep> engine_busy_until[max_gpus][3];
+  std::atomic<Clock::rep> pinning_busy_until;
   Balance balances[max_accounts][max_gpus];  // In units of `charge_unit`.
   SharedMemory shares[max_shares];
   std::atomic<std::uint64_t> share_charges[max_shares];
@@ -219,6 +220,10 @@ Clock::time_point Machine::book_engine(int gpu, Engine engine, Clock::duration t
   return time == Clock::duration::zero()
              ? earliest
              : queue_behind(ledger_.engine_busy_until[gpu][static_cast<int>(engine)], time, earliest);
+}
+
+Clock::time_point Machine::book_pinning(Clock::duration time) {
+  return queue_behind(ledger_.pinning_busy_until, time, Clock::now());
 }
 
 // A new open file description, for locks of its own. This works after the machine's folder has gone.

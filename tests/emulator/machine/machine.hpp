@@ -76,6 +76,8 @@ class Machine {
                                             Clock::time_point earliest);
   [[nodiscard]] Clock::time_point book_engine(int gpu, Engine engine, Clock::duration time,
                                               Clock::time_point earliest);
+  // Books the one queue in which the machine's processes pin and unpin host memory. Returns when it is done.
+  [[nodiscard]] Clock::time_point book_pinning(Clock::duration time);
 
   // A share is memory that other processes can map. It lives while any process has a descriptor of it, or a
   // mapping made through one. The bytes are in that descriptor's file, at `share_offset`.

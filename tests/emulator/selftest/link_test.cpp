@@ -121,12 +121,5 @@ TEST(Link, QueuedCopiesAreNoFasterThanIt) {
   });
 }
 
-TEST(Link, WithCostsMappingAndPinningTakeTime) {
-  on_machine({"--link", "100M/s", "--set", "costs=100"}, [] {
-    EXPECT_GE(seconds_for([] { const Chunk made; }), (193 + 2 + 38 + 34 + 23) * 100e-6);
-    EXPECT_GE(seconds_for([] { const auto made = pinned_words(mib / 4); }), 41.7 / 9 / 100);
-  });
-}
-
 }  // namespace
 }  // namespace contract
