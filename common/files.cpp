@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <iconv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -60,6 +61,22 @@ Result<void> replace_file(const std::string& path, std::string_view content, uns
   Error error = system_error(path);
   unlink(draft.c_str());
   return error;
+}
+
+Result<void> make_folder(const std::string& path, unsigned mode) {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const bool last = end == std::string::npos;
+    const std::string folder = path.substr(0, end);
+    if (mkdir(folder.c_str(), 0700) == 0) {
+      chmod(folder.c_str(), last ? mode : 0755);  // whatever the umask
+    } else if (errno != EEXIST) {
+      return system_error("cannot make the folder " + path);
+    }
+  }
+  if (access((path + "/.").c_str(), W_OK | X_OK) != 0)
+    return system_error("cannot write to the folder " + path);
+  return {};
 }
 
 }  // namespace gpuswap

@@ -12,4 +12,7 @@ Result<std::string> read_text_file(const std::string& path, Bytes longest);
 // A reader finds all of the old content or all of the new, whenever this process dies.
 Result<void> replace_file(const std::string& path, std::string_view content, unsigned mode = 0666);
 
+// Makes `path` and the folders above it if need be, and checks that it can be written to.
+Result<void> make_folder(const std::string& path, unsigned mode);
+
 }  // namespace gpuswap

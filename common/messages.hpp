@@ -10,7 +10,8 @@
 
 namespace gpuswap {
 
-constexpr std::uint64_t protocol_version = 1;
+// The newest that is read. A frame is written as version 1 unless its message has a `version()`.
+constexpr std::uint64_t protocol_version = 2;
 constexpr std::string_view client_socket = "client.sock";
 constexpr std::string_view admin_socket = "admin.sock";
 
@@ -41,7 +42,7 @@ using AnyMessage =
                  Control, Controlled, Choose, Chosen, Spill, Spilled, DropSpill, GetSites, Sites, Return,
                  Move, ChangeLimits, Changes, GetLimits, Limits, GetAudit, Audit, GetHistory, History, Attach,
                  Attachments, Drain, Users, Examine, Findings, KernelSeen, Measure, GetEnvelopes, Envelopes,
-                 Admit, GetPeriods, Periods>;
+                 Admit, GetPeriods, Periods, NeedBuffer, BufferGrant, ReturnBuffer, ReleasePages, OfferPages>;
 
 // A class of its own, so that copying and destroying so many alternatives is compiled once.
 struct Message : AnyMessage {

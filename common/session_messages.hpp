@@ -5,13 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "common/base/extent.hpp"
 #include "common/status.hpp"
 
 namespace gpuswap {
 
-// The size of every host store. It is sparse, and so large that no offset is ever used twice: a late punch
-// on behalf of an old connection can then never hit live data.
+// The size of every host store. It is sparse, and so large that an offset is never used again once its page
+// has been punched: a late punch on behalf of an old connection can then never hit live data.
 constexpr std::uint64_t store_size = std::uint64_t{1} << 60;
+// Of one session, with those that touch counted as one. The kernel's work on file locks is quadratic.
+constexpr std::size_t max_store_extents = 32768;
 
 enum class Priority { low, normal, high };
 constexpr std::string_view spellings(Priority) { return "low normal high"; }
@@ -41,11 +44,12 @@ struct GpuBytes {
   GPUSWAP_FIELDS(FIELD(gpu), FIELD(bytes))
 };
 
-// A part of a host store.
-struct Extent {
-  std::uint64_t offset = 0;
-  Bytes bytes;
-  GPUSWAP_FIELDS(FIELD(offset), FIELD(bytes))
+using BufferId = std::uint64_t;  // a session names its own buffers, and uses no name twice
+
+struct StoredBuffer {
+  BufferId buffer = 0;
+  Extents extents;
+  GPUSWAP_FIELDS(FIELD(buffer), FIELD(extents))
 };
 
 // From a session.
@@ -60,10 +64,12 @@ struct Presence {
   Bytes shared;  // chunks that are in use outside the process, and so stay on the device
   bool can_overflow = false;
   Bytes on_disk;
-  Bytes clean;  // the part of `resident` that has a current copy in the host store
+  Bytes clean;     // the part of `resident` that has a current copy in the host store
+  Bytes buffered;  // the part of `resident` that has a host buffer, or has asked for one
   bool operator==(const Presence&) const = default;
   GPUSWAP_FIELDS(FIELD(gpu), FIELD(resident), FIELD(parked), FIELD(contexts), FIELD(largest_chunk),
-                 FIELD(overflow), FIELD(shared), FIELD(can_overflow), FIELD(on_disk), FIELD(clean))
+                 FIELD(overflow), FIELD(shared), FIELD(can_overflow), FIELD(on_disk), FIELD(clean),
+                 FIELD(buffered))
 };
 
 constexpr std::size_t most_ties = 4096;
@@ -95,6 +101,8 @@ struct Report {
 // Opens a session. One that had a daemon before says what it holds, and passes its host store.
 struct Hello {
   static constexpr std::string_view type = "hello";
+  // A daemon that does not know of shared stores must refuse it, or would punch the other sessions' pages.
+  [[nodiscard]] std::uint64_t version() const { return shares_store ? 2 : 1; }
   std::string name;
   Priority priority = Priority::normal;
   bool oversize = false;
@@ -102,8 +110,8 @@ struct Hello {
   std::uint64_t command_pid = 0;  // the `gpuswap run` that it descends from
   std::uint64_t idle_ms = 0;
   std::vector<GpuBytes> allocated;
-  std::vector<Extent> pieces;
-  std::uint64_t store_end = 0;  // no offset from here on has been asked for
+  Extents pieces;               // the buffers that it got by NeedPiece
+  std::uint64_t store_end = 0;  // it has had no offset from here on
   Report report;
   std::vector<GpuBytes> foreign;     // the part of `allocated` that the driver holds
   std::uint64_t identity = 0;        // random, and the same under every daemon
@@ -112,10 +120,13 @@ struct Hello {
   std::string program;               // a digest of its executable and command line
   std::string tag;                   // given by `gpuswap profile`, `fit` or `run --fit`
   bool profiled = false;
+  bool shares_store = false;  // it asks by NeedBuffer, so its tenant's other sessions can use the same store
+  std::vector<StoredBuffer> buffers;
+  Extents registered;  // pages that it has registered, and that are in no buffer of its own
   GPUSWAP_FIELDS(FIELD(name), FIELD(priority), FIELD(oversize), FIELD(shares), FIELD(command_pid),
                  FIELD(idle_ms), FIELD(allocated), FIELD(pieces), FIELD(store_end), FIELD(report),
                  FIELD(foreign), FIELD(identity), FIELD(visible), FIELD(choices), FIELD(program), FIELD(tag),
-                 FIELD(profiled))
+                 FIELD(profiled), FIELD(shares_store), FIELD(buffers), FIELD(registered))
 };
 
 struct Allocate {
@@ -190,24 +201,65 @@ struct Unreserve {
   GPUSWAP_FIELDS(FIELD(reservation))
 };
 
+// Asks for host memory for one chunk. Answered with a BufferGrant, as soon as the budget allows.
+struct NeedBuffer {
+  static constexpr std::string_view type = "need_buffer";
+  BufferId buffer = 0;
+  Bytes bytes;
+  std::string gpu;     // new pages come from its NUMA node
+  bool ahead = false;  // nobody waits for it
+  GPUSWAP_FIELDS(FIELD(buffer), FIELD(bytes), FIELD(gpu), FIELD(ahead))
+};
+
+struct BufferGrant {
+  static constexpr std::string_view type = "buffer_grant";
+  Extents extents;
+  bool blank = false;  // it is all zeros
+  GPUSWAP_FIELDS(FIELD(extents), FIELD(blank))
+};
+
+// Gives back a buffer, or withdraws the request for it. Its pages may still be registered.
+struct ReturnBuffer {
+  static constexpr std::string_view type = "return_buffer";
+  BufferId buffer = 0;
+  GPUSWAP_FIELDS(FIELD(buffer))
+};
+
+// Those pages are no longer registered or mapped. The daemon leaves out any that it has just granted.
+struct ReleasePages {
+  static constexpr std::string_view type = "release_pages";
+  Extents extents;
+  GPUSWAP_FIELDS(FIELD(extents))
+};
+
+// From the daemon: pages that the session is likely to be granted, to be registered when it has time.
+struct OfferPages {
+  static constexpr std::string_view type = "offer_pages";
+  std::string gpu;
+  Extents extents;
+  GPUSWAP_FIELDS(FIELD(gpu), FIELD(extents))
+};
+
+// As NeedBuffer, from a session with a store of its own. The offset is also the buffer's name. Sessions that
+// were started under release 645ca8b ask in this way, and go on through an upgrade of the daemon.
 struct NeedPiece {
   static constexpr std::string_view type = "need_piece";
   Extent piece;
   GPUSWAP_FIELDS(FIELD(piece))
 };
 
-// Gives back a piece that is no longer registered or mapped, or withdraws the request for it.
+// ReturnBuffer and ReleasePages in one, for such a buffer.
 struct ReturnPiece {
   static constexpr std::string_view type = "return_piece";
-  std::uint64_t offset = 0;
+  BufferId offset = 0;
   GPUSWAP_FIELDS(FIELD(offset))
 };
 
-// Asks for a piece to be copied to disk. Answered with a Spilled.
+// Asks for a buffer to be copied to disk. Answered with a Spilled.
 struct Spill {
   static constexpr std::string_view type = "spill";
-  std::uint64_t offset = 0;  // of the piece
-  GPUSWAP_FIELDS(FIELD(offset))
+  BufferId buffer = 0;
+  GPUSWAP_FIELDS(visit("offset", self.buffer))
 };
 
 // The copy has been synced and read back. It comes with the spill file, open for reading.
@@ -300,7 +352,7 @@ struct Memory {
   GPUSWAP_FIELDS(FIELD(gpu), FIELD(total), FIELD(free), FIELD(chunk), FIELD(oversize), FIELD(self_test))
 };
 
-// Comes with a new host store, unless the Hello brought one.
+// Comes with the host store, unless the Hello brought one.
 struct Welcome {
   static constexpr std::string_view type = "welcome";
   SessionId session = 0;
@@ -315,7 +367,7 @@ struct Order {
   std::uint64_t serial = 0;
   Action action = Action::hold;
   std::vector<GpuBytes> limits;
-  bool keep_spares = true;          // whether a chunk on the device may keep its piece of the host store
+  bool keep_spares = true;          // whether a chunk on the device may keep its host buffer
   std::vector<GpuBytes> overflow;   // how much it may have in overflow before it stops adding to that
   bool paused = false;              // it is to keep its gate closed
   bool inching = false;             // while paused, it is to let calls through one at a time
@@ -325,10 +377,15 @@ struct Order {
   bool release_context = false;     // it is to checkpoint its contexts, and to stay so until it needs them
   std::vector<GpuBytes> contexts;   // what those take, while it has yet to release them
   bool fingerprint = false;         // it may leave out of its copies what a fingerprint shows to be unchanged
+  // How much of its memory on each GPU is to have buffers, ahead of an eviction. On a GPU that is not listed,
+  // it is to give back those that it has prepared and never used.
+  std::vector<GpuBytes> prepare;
+  Bytes cache_limit;  // how much it may keep registered that is in no buffer of its own
   bool operator==(const Order&) const = default;
   GPUSWAP_FIELDS(FIELD(serial), FIELD(action), FIELD(limits), FIELD(keep_spares), FIELD(overflow),
                  FIELD(paused), FIELD(inching), FIELD(suspended), FIELD(write_back), FIELD(host_limit),
-                 FIELD(release_context), FIELD(contexts), FIELD(fingerprint))
+                 FIELD(release_context), FIELD(contexts), FIELD(fingerprint), FIELD(prepare),
+                 FIELD(cache_limit))
 };
 
 // Every thread that waits for memory is to fail.

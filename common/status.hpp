@@ -43,7 +43,8 @@ struct DiskStatus {
   Bytes used_bytes;
   Bytes reserved_bytes;  // allocated on the disk, used or not
   std::string problem;   // why the last write failed, or empty
-  GPUSWAP_FIELDS(FIELD(budget_bytes), FIELD(used_bytes), FIELD(reserved_bytes), FIELD(problem))
+  std::string dir;       // of the spill files, or empty if there is no disk budget
+  GPUSWAP_FIELDS(FIELD(budget_bytes), FIELD(used_bytes), FIELD(reserved_bytes), FIELD(problem), FIELD(dir))
 };
 
 struct TenantGpuStatus {
@@ -138,6 +139,7 @@ struct SessionStatus {
   std::optional<double> expected_seconds;  // how much longer it should last, where that can be told
   std::optional<double> timeout_seconds;   // when it will fail, if it is not advancing
   Bytes clean_bytes;                       // the part of `device_bytes` that has been written back
+  Bytes buffered_bytes;                    // the part of `device_bytes` that has a host buffer
   bool guaranteed = false;                 // its tenant's guarantee keeps it on the card just now
   std::vector<SessionGpuStatus> gpus;      // those on which it has a context or memory
   bool context_released = false;
@@ -147,8 +149,8 @@ struct SessionStatus {
                  FIELD(overflow_bytes), FIELD(disk_bytes), FIELD(unswappable_bytes), FIELD(swapped_in_bytes),
                  FIELD(swapped_out_bytes), FIELD(launches), FIELD(obstacle), FIELD(no_swapping),
                  FIELD(suspended), FIELD(waiting_for), FIELD(time), FIELD(waiting_seconds),
-                 FIELD(expected_seconds), FIELD(timeout_seconds), FIELD(clean_bytes), FIELD(guaranteed),
-                 FIELD(gpus), FIELD(context_released), FIELD(command_pid))
+                 FIELD(expected_seconds), FIELD(timeout_seconds), FIELD(clean_bytes), FIELD(buffered_bytes),
+                 FIELD(guaranteed), FIELD(gpus), FIELD(context_released), FIELD(command_pid))
 };
 
 struct Status {

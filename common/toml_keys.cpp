@@ -38,6 +38,12 @@ struct Walk {
 
 }  // namespace
 
+Result<bool> parse_auto_or_off(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "auto" || word == "off") return word == "auto";
+  return bad_input(cat(quoted(text), " is neither 'auto' nor 'off'"));
+}
+
 KeyReader switch_into(bool& value) {
   return [&value](const toml::node& node) -> Result<void> {
     if (!node.is_boolean()) return bad_input("it must be true or false, without quotes");

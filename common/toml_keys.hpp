@@ -24,6 +24,8 @@ KeyReader into(Parse parse, Value& value) {
 }
 
 KeyReader switch_into(bool& value);
+// True for "auto".
+Result<bool> parse_auto_or_off(std::string_view text);
 
 // Returns the values as they are written, by key. An error names the source, the line and the key.
 Result<std::map<std::string, std::string>> read_keys(std::string_view text, const std::string& source,

@@ -51,8 +51,9 @@ Result<Frame> decode(std::string_view text) {
 std::string encode(const Frame& frame) {
   const std::string text = std::visit(
       [&](const auto& message) {
-        return dump(write_object(Heading{protocol_version, frame.id, std::string(message.type)}, message),
-                    -1);
+        Heading heading{1, frame.id, std::string(message.type)};
+        if constexpr (requires { message.version(); }) heading.version = message.version();
+        return dump(write_object(heading, message), -1);
       },
       static_cast<const AnyMessage&>(frame.message));
   const Length length = htole32(static_cast<Length>(text.size()));

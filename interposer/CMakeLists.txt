@@ -2,6 +2,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 # The heap, the gate and the pager. It is not given NVIDIA's headers, so no vendor type can appear in it.
 add_library(gpuswap_memory STATIC
+  core/paging/host_store_client.cpp
+  core/paging/preparer.cpp
+  core/paging/registrar.cpp
+  core/paging/registration_cache.cpp
   memory/activity.cpp
   memory/balancer.cpp
   memory/chunks.cpp
@@ -14,7 +18,6 @@ add_library(gpuswap_memory STATIC
   memory/gate.cpp
   memory/heap.cpp
   memory/heat.cpp
-  memory/host_store.cpp
   memory/ladder.cpp
   memory/link.cpp
   memory/loader.cpp

@@ -6,6 +6,7 @@ add_library(gpuswap_policy STATIC
   policy/capacity.cpp
   policy/gangs.cpp
   policy/guarantees.cpp
+  policy/host_buffers.cpp
   policy/host_shares.cpp
   policy/ladder.cpp
   policy/load.cpp
@@ -17,6 +18,11 @@ add_library(gpuswap_policy STATIC
 target_link_libraries(gpuswap_policy PUBLIC gpuswap_common)
 compile_in_batches(gpuswap_policy)
 
+# What fills host memory and the disk. `gpuswap doctor --speed` measures it too.
+add_library(gpuswap_storage STATIC os/cores.cpp spill_folder.cpp stores/page_size_policy.cpp stores/page_supply.cpp)
+target_link_libraries(gpuswap_storage PUBLIC gpuswap_common PRIVATE ${URING} Threads::Threads)
+compile_in_batches(gpuswap_storage)
+
 add_library(gpuswap_daemon STATIC
   accounts.cpp
   allowance.cpp
@@ -27,8 +33,6 @@ add_library(gpuswap_daemon STATIC
   device_monitor.cpp
   disk_stores.cpp
   gpus.cpp
-  host_stores.cpp
-  last_close.cpp
   memory_limit.cpp
   meter.cpp
   metrics.cpp
@@ -54,8 +58,10 @@ add_library(gpuswap_daemon STATIC
   node_upkeep.cpp
   node_usage.cpp
   nvml_monitor.cpp
+  os/machine_memory.cpp
   processes.cpp
   recorder.cpp
+  requests/buffer_service.cpp
   rhythm.cpp
   runtime_folder.cpp
   self_tests.cpp
@@ -63,13 +69,17 @@ add_library(gpuswap_daemon STATIC
   service_manager.cpp
   session.cpp
   settings.cpp
-  spill_folder.cpp
+  stores/buffer_pool.cpp
+  stores/host_store.cpp
+  stores/host_stores.cpp
+  stores/store_file.cpp
+  stores/threaded_page_workers.cpp
   timesheet.cpp
   wake_rates.cpp
   workload.cpp)
 target_link_libraries(gpuswap_daemon
-  PUBLIC gpuswap_policy gpuswap_quota
-  PRIVATE nvidia_headers ${PROMETHEUS_PULL} ${PROMETHEUS_CORE} ${URING} Threads::Threads ${CMAKE_DL_LIBS})
+  PUBLIC gpuswap_policy gpuswap_quota gpuswap_storage
+  PRIVATE nvidia_headers ${PROMETHEUS_PULL} ${PROMETHEUS_CORE} Threads::Threads ${CMAKE_DL_LIBS})
 compile_in_batches(gpuswap_daemon)
 set_source_files_properties(server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

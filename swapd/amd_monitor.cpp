@@ -110,13 +110,13 @@ Result<std::shared_ptr<DeviceMonitor::Library>> open_amd_smi() {
     GPUSWAP_TRY(check_smi("tell where a GPU is", smi->pci_id(gpu, &id)));
     GPUSWAP_TRY(check_smi("measure a GPU's memory", smi->total(gpu, vram, &total)));
     const auto low = static_cast<std::uint32_t>(id);
-    const std::string uuid =
-        uuid_text(uuid_of_amd_card({static_cast<std::uint32_t>(id >> 32), low >> 8 & 0xff, low >> 3 & 0x1f}));
+    const PciAddress address{static_cast<std::uint32_t>(id >> 32), low >> 8 & 0xff, low >> 3 & 0x1f};
+    const std::string uuid = uuid_text(uuid_of_amd_card(address));
     if (std::ranges::count(smi->devices, uuid, &DeviceMonitor::Device::uuid) > 0)
       return Error{cat(uuid, " is partitioned, and gpuswap manages only whole cards")};
     StartsWithText text{};
     smi->devices.push_back(
-        {uuid, smi->asic(gpu, &text) == 0 ? plain_text(text.data()) : "AMD GPU", bytes_of(total)});
+        {uuid, smi->asic(gpu, &text) == 0 ? plain_text(text.data()) : "AMD GPU", bytes_of(total), address});
     if (smi->driver(gpu, &text) == 0) smi->driver_version = plain_text(text.data());
   }
   return {smi};

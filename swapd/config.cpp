@@ -24,12 +24,6 @@ Result<Duration> parse_timeout(std::string_view text) {
   return time;
 }
 
-Result<bool> parse_overflow(std::string_view text) {
-  const std::string word = lower_case(trim(text));
-  if (word == "auto" || word == "off") return word == "auto";
-  return bad_input(cat(quoted(text), " is neither 'auto' nor 'off'"));
-}
-
 Result<std::string> parse_name(std::string_view text) { return std::string(trim(text)); }
 
 // It must name its interface, so that nothing is opened to the network by a slip.
@@ -73,8 +67,9 @@ Keys keys_of(Config& config) {
       {"memory.host_budget", into(parse_size_or_percent, config.host_budget)},
       {"memory.headroom", into(parse_size, config.headroom)},
       {"memory.wake_timeout", into(parse_timeout, config.wake_timeout)},
-      {"memory.overflow", into(parse_overflow, config.overflow)},
+      {"memory.overflow", into(parse_auto_or_off, config.overflow)},
       {"memory.fingerprint", into(parse_spelling<Fingerprints>, config.fingerprint)},
+      {"memory.prepare", into(parse_auto_or_off, config.prepare_buffers)},
       {"disk.dir", into(parse_folder, config.disk_dir)},
       {"disk.budget", into(parse_size_or_percent, config.disk_budget)},
       {"idle.write_back_after", into(parse_duration_or_never, config.idle.write_back_after)},

@@ -22,6 +22,7 @@ struct Config {
   std::optional<Bytes> headroom;
   bool overflow = true;
   Fingerprints fingerprint = Fingerprints::automatic;
+  bool prepare_buffers = true;
   Duration wake_timeout = 5min;
   std::string disk_dir;  // empty unless the file names one
   Amount disk_budget;

@@ -10,6 +10,7 @@
 #include <array>
 #include <filesystem>
 
+#include "common/files.hpp"
 #include "common/text.hpp"
 #include "swapd/accounts.hpp"
 #include "swapd/runtime_folder.hpp"

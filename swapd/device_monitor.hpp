@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/status.hpp"
+#include "swapd/os/cores.hpp"
 
 namespace gpuswap {
 
@@ -17,6 +18,7 @@ class DeviceMonitor {
     std::string uuid;
     std::string name;
     Bytes total;
+    std::optional<PciAddress> address;
   };
   // By pid, each with its memory where that is known.
   using Processes = std::map<std::uint64_t, std::optional<Bytes>>;

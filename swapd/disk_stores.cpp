@@ -36,24 +36,25 @@ void DiskStores::note_failure(const Error& error, bool even_secured) {
   rest_until_ = Clock::now() + rest_;
 }
 
-Result<void> DiskStores::spill(SessionId session, std::shared_ptr<Fd> store, Extent piece, Bytes most,
-                               OnSpilled on_spilled) {
-  if (piece.bytes > state(Clock::now()).free) return Error{"the disk has no room"};
-  if (stored(session) + piece.bytes > most)
+Result<void> DiskStores::spill(SessionId session, std::shared_ptr<const Fd> store, const Extents& buffer,
+                               Bytes most, OnSpilled on_spilled) {
+  const Bytes size = total_of(buffer);
+  if (size > state(Clock::now()).free) return Error{"the disk has no room"};
+  if (stored(session) + size > most)
     return Error{cat("the session's spill file would be larger than the ", most, " that it has allocated")};
   Store& ours = stores_[session];
   if (ours.number == 0) ours.number = ++last_number_;
-  const Extent extent{ours.end, piece.bytes};
-  ours.end += piece.bytes.size();
-  ours.total += piece.bytes;
+  const Extent extent{ours.end, size};
+  ours.end += size.size();
+  ours.total += size;
   ++ours.writing;
-  used_ += piece.bytes;
+  used_ += size;
 
   const auto spilled = std::make_shared<Spilled>(Spilled{ours.number, extent.offset});
-  const auto write = [folder = folder_, file = ours.file, store = std::move(store), piece, spilled,
+  const auto write = [folder = folder_, file = ours.file, store = std::move(store), buffer, spilled,
                       ballast = at_least_zero(aim_ - used())]() -> Result<void> {
     GPUSWAP_TRY(folder->set_ballast(std::min(ballast, folder->ballast())));
-    auto checksums = folder->write(*file, spilled->offset, *store, piece);
+    auto checksums = folder->write(*file, spilled->offset, *store, buffer);
     GPUSWAP_TRY(checksums);
     spilled->checksums = std::move(*checksums);
     return {};

@@ -21,7 +21,7 @@ class DiskStores {
       : server_(server), folder_(std::move(folder)), budget_(budget) {}
 
   // What the session has in its file may add up to `most`.
-  Result<void> spill(SessionId session, std::shared_ptr<Fd> store, Extent piece, Bytes most,
+  Result<void> spill(SessionId session, std::shared_ptr<const Fd> store, const Extents& buffer, Bytes most,
                      OnSpilled on_spilled);
   void drop(SessionId session, const DropSpill& request);
   // Only closes our descriptors, since a shim that is still alive goes on reading.
@@ -37,7 +37,9 @@ class DiskStores {
   }
 
   [[nodiscard]] policy::DiskState state(Instant now) const;
-  [[nodiscard]] DiskStatus status() const { return {budget_, used(), secured(), problem_}; }
+  [[nodiscard]] DiskStatus status() const {
+    return {budget_, used(), secured(), problem_, folder_ ? folder_->path() : ""};
+  }
   // Until when a failure keeps it from being tried again.
   [[nodiscard]] Instant rests_until() const { return rest_until_; }
   [[nodiscard]] Bytes stored(SessionId session) const;

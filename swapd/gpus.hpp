@@ -25,6 +25,7 @@ class Gpu {
   [[nodiscard]] Card card() const { return {device.uuid, device.total}; }
 
   const DeviceMonitor::Device device;
+  const Cores cores = device.address ? cores_near(*device.address, allowed_cores()) : allowed_cores();
   policy::GpuState state;  // but for `reserved`
   Bytes context_size;      // the last one measured; before that, a guess
   bool has_room_for_fingerprints = false;

@@ -8,6 +8,7 @@
 #include <CLI/Formatter.hpp>
 #include <csignal>
 
+#include "common/files.hpp"
 #include "common/locate.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"

@@ -32,7 +32,7 @@ Node::Node(Server& server, Setup setup, Settings settings, DeviceMonitor monitor
       quota_store_(std::move(store)),
       quotas_(settings_.default_quota),
       ledger_(cards_of(monitor_), quotas_, personal_),
-      stores_(server, settings_.host_bytes),
+      stores_(page_workers_, settings_.host_bytes),
       disk_(server, setup_.spill_folder, setup_.disk_budget),
       self_tests_(server, settings_.overflow, monitor_.vendor()),
       containers_(server, settings_.runtime_dir),
@@ -106,6 +106,10 @@ Node::Answer Node::answer(const Asked& asked, const Message& message, Fd passed)
         } else if constexpr (std::is_same_v<Request, Lent>) {
           if (session == nullptr) return bad_input("lent: a hello must come first");
           return pass_on(*session, request, passed);
+        } else if constexpr (BufferRequest<Request>) {
+          if (session == nullptr) return bad_input(cat(Request::type, ": a hello must come first"));
+          return buffers_.handle({*session, asked.id, allocated(*session), most_stored(session->tenant)},
+                                 request);
         } else if constexpr (requires { handle(*session, asked, request); }) {
           if (session == nullptr) return bad_input(cat(Request::type, ": a hello must come first"));
           return handle(*session, asked, request);
@@ -135,14 +139,8 @@ Result<void> Node::open_session(const Asked& asked, const Hello& hello, Fd store
   const std::string tenant = tenant_of(asked.peer);
   const std::vector<Share> shares = shares_of(asked.peer, hello.shares);
   GPUSWAP_TRY(open_account(id, tenant, shares, *held));
-  Result<int> new_store = -1;
-  if (!store) {
-    new_store = stores_.create(id, tenant);
-  } else if (const auto adopted = stores_.adopt(id, tenant, std::move(store), hello.pieces, hello.store_end,
-                                                most_stored(tenant));
-             !adopted) {
-    new_store = adopted.error();
-  }
+  const Result<int> new_store =
+      buffers_.open(id, {tenant, asked.peer.container}, hello, std::move(store), most_stored(tenant));
   if (!new_store) {
     ledger_.close(id);
     return new_store.error();
@@ -220,22 +218,6 @@ Node::Answer Node::handle(Session& session, const Asked& /*asked*/, const Report
   note_workload(session, now, new_launches);
   if (granted != never && session.turn.whole) wake_rates_.note(session.wake, now - granted);
   if (has_its_grant(session, now) && !session.waiting_since) plan_may_wait_until_ = session.granted_until;
-  return {Done{}};
-}
-
-Node::Answer Node::handle(Session& session, const Asked& asked, const NeedPiece& request) {
-  session.owing_since.reset();
-  if (stores_.held_by(session.tenant) + request.piece.bytes > most_stored(session.tenant))
-    return Error{"the tenant's host stores would be larger than it has ever had use for"};
-  GPUSWAP_TRY(stores_.request(
-      session.id, request.piece, allocated(session), [this, asked](const Result<void>& outcome) {
-        server_.send(asked.peer.id, {asked.id, outcome ? Message(Done{}) : to_reply(outcome.error())});
-      }));
-  return no_reply;
-}
-
-Node::Answer Node::handle(Session& session, const Asked& /*asked*/, const ReturnPiece& request) {
-  stores_.give_back(session.id, request.offset);
   return {Done{}};
 }
 

@@ -10,14 +10,16 @@
 #include "swapd/container_sockets.hpp"
 #include "swapd/disk_stores.hpp"
 #include "swapd/gpus.hpp"
-#include "swapd/host_stores.hpp"
 #include "swapd/meter.hpp"
 #include "swapd/metrics_server.hpp"
+#include "swapd/os/machine_memory.hpp"
 #include "swapd/recorder.hpp"
+#include "swapd/requests/buffer_service.hpp"
 #include "swapd/runtime_folder.hpp"
 #include "swapd/self_tests.hpp"
 #include "swapd/session.hpp"
 #include "swapd/settings.hpp"
+#include "swapd/stores/threaded_page_workers.hpp"
 
 namespace gpuswap {
 
@@ -112,8 +114,6 @@ class Node final : public Server::Handler {
   Answer answer(const Asked& asked, const Message& message, Fd passed);
   Result<void> open_session(const Asked& asked, const Hello& hello, Fd store);
   Answer handle(Session& session, const Asked& asked, const Report& report);
-  Answer handle(Session& session, const Asked& asked, const NeedPiece& request);
-  Answer handle(Session& session, const Asked& asked, const ReturnPiece& request);
   [[nodiscard]] Bytes allocated(const Session& session) const;
   void watch_command(std::uint64_t pid);
 
@@ -312,7 +312,11 @@ class Node final : public Server::Handler {
   QuotaStore quota_store_;
   Quotas quotas_;
   Ledger ledger_;
+  ThreadedPageWorkers page_workers_{server_};
   HostStores stores_;
+  BufferService buffers_{server_, stores_, gpus_};
+  MachineMemoryReader machine_memory_reader_;
+  policy::MachineMemory machine_memory_;  // as of the last plan
   DiskStores disk_;
   WakeRates wake_rates_;
   SelfTests self_tests_;

@@ -1,17 +1,18 @@
-// Spilling sessions' pieces, and securing the disk that admissions count on.
+// Spilling sessions' buffers, and securing the disk that admissions count on.
 #include "common/text.hpp"
 #include "swapd/node.hpp"
+#include "swapd/processes.hpp"
 
 namespace gpuswap {
 
 Node::Answer Node::handle(Session& session, const Asked& asked, const Spill& request) {
-  const auto piece = stores_.piece_at(session.id, request.offset);
-  GPUSWAP_TRY(piece);
-  Bytes stored = piece->bytes;
+  const auto extents = stores_.extents_of(session.id, request.buffer);
+  GPUSWAP_TRY(extents);
+  Bytes stored = total_of(*extents);
   for (const auto& [id, other] : sessions_) stored += other.tenant == session.tenant ? disk_.stored(id) : 0_B;
   if (stored > most_stored(session.tenant))
     return Error{"the tenant's spill files would be larger than it has ever had use for"};
-  GPUSWAP_TRY(disk_.spill(session.id, stores_.file(session.id), *piece, allocated(session),
+  GPUSWAP_TRY(disk_.spill(session.id, stores_.file(session.id), *extents, allocated(session),
                           [this, asked](const Result<Spilled>& spilled, int file) {
                             server_.send(asked.peer.id,
                                          {asked.id, spilled ? Message(*spilled) : to_reply(spilled.error())},
@@ -33,6 +34,14 @@ policy::NodeState Node::snapshot_to_admit(std::optional<GpuIndex> gpu, Instant n
   policy::NodeState state = snapshot(now);
   state.disk.secured =
       std::min(disk_.securable(now), setup_.disk_budget);  // an earlier daemon may have had more
+  for (const auto& [id, session] : sessions_) {
+    const Bytes spare = session.sum(&Slice::buffered) + stores_.usage(id).cached;
+    if (spare.positive() && is_stopped(session.peer.pid)) state.host_frozen += spare;
+  }
+  Bytes with_data;
+  for (const policy::SessionState& session : state.sessions)
+    with_data += session.sum(&policy::Holding::parked) - session.sum(&policy::Holding::on_disk);
+  state.host_frozen = std::min(state.host_frozen, at_least_zero(state.host_used - with_data));
   return state;
 }
 

@@ -40,7 +40,11 @@ bool Node::grant_at_once(Session& session, GpuIndex gpu, const Allocate& request
   for (GpuIndex index = 0; index < gpus_.size(); ++index) {
     const policy::Holding held = holding(session, index);
     decision.limits.push_back(index == gpu ? held.allocated : std::min(held.allocated, held.committed));
+    const auto prepared = std::ranges::find(session.order.prepare, gpus_[index].device.uuid, &GpuBytes::gpu);
+    decision.prepare.push_back(prepared == session.order.prepare.end() ? std::nullopt
+                                                                       : std::optional(prepared->bytes));
   }
+  decision.cache_limit = session.order.cache_limit;
   give_order(session, decision, session.order.keep_spares, now);
   session.granted_until = now + grant_stands;
   plan_may_wait_until_ = session.granted_until;

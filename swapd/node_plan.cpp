@@ -57,7 +57,9 @@ policy::Holding Node::holding(const Session& session, GpuIndex gpu) const {
           std::max(overflow, slice.overflow_promised),
           slice.can_overflow && session.oversize_on(gpus_[gpu].device.total),
           std::min(slice.on_disk, parked),
-          std::min(slice.clean, resident)};
+          std::min(slice.clean, resident),
+          0_B,
+          std::min(slice.buffered, resident)};
 }
 
 void Node::count_overflow() {
@@ -79,6 +81,10 @@ policy::NodeState Node::snapshot(Instant now) const {
                           stores_.short_of_budget(),
                           disk_.state(now),
                           settings_.release_context};
+  state.host_reusable = stores_.reusable();
+  state.prepare_buffers = settings_.prepare_buffers;
+  state.expects_newcomers = !personal_;
+  state.machine = machine_memory_;
   for (const Gpu& gpu : gpus_) state.gpus.push_back(gpu.state);
   for (const Reservation& room : reservations_) {
     state.gpus[room.gpu].reserved += room.bytes;
@@ -95,25 +101,28 @@ policy::NodeState Node::snapshot(Instant now) const {
   }
   for (const auto& [id, session] : sessions_) {
     const Reclamation* reclamation = reclamation_of(id);
-    state.sessions.push_back({id,
-                              {},
-                              session.turn,
-                              session.waking_since.has_value(),
-                              is_silent(session, now),
-                              !session.report.obstacle.empty(),
-                              reclamation != nullptr,
-                              session.report.drained,
-                              session.report.drained && !session.may_run,
-                              session.suspended,
-                              leaders.contains(id) ? leaders.at(id) : 0,
-                              session.tenant,
-                              idle_times(session.tenant),
-                              session.announced,
-                              session.prefetching,
-                              session.dismissed || (reclamation != nullptr && reclamation->to_disk),
-                              session.report.released || session.order.release_context,
-                              stores_.stored(id),
-                              host_share(session.tenant)});
+    const HostStores::Usage usage = stores_.usage(id);
+    state.sessions.push_back(
+        {id,
+         {},
+         session.turn,
+         session.waking_since.has_value(),
+         is_silent(session, now),
+         !session.report.obstacle.empty(),
+         reclamation != nullptr,
+         session.report.drained,
+         session.report.drained && !session.may_run,
+         session.suspended,
+         leaders.contains(id) ? leaders.at(id) : 0,
+         session.tenant,
+         idle_times(session.tenant),
+         session.announced,
+         session.prefetching,
+         session.dismissed || (reclamation != nullptr && reclamation->to_disk),
+         session.report.released || session.order.release_context,
+         usage.stored,
+         host_share(session.tenant),
+         {usage.store, usage.free_in_store, usage.awaits_budget, usage.must_drop_cache}});
     for (GpuIndex gpu = 0; gpu < gpus_.size(); ++gpu) {
       policy::Holding& held = state.sessions.back().gpus.emplace_back(holding(session, gpu));
       held.guarantee = quotas_.guarantee(session.tenant, gpus_[gpu].card());
@@ -137,7 +146,8 @@ bool Node::owes_progress(const Session& session) const {
     return true;
   for (GpuIndex gpu = 0; gpu < gpus_.size(); ++gpu) {
     const Slice& slice = session.gpus[gpu];
-    if (session.order.action == Action::evict && slice.resident > slice.limit && !stores_.owes(session.id))
+    if (session.order.action == Action::evict && slice.resident > slice.limit &&
+        !stores_.usage(session.id).awaits_pages)
       return true;
     // What is in overflow comes back when the session sees fit.
     const Bytes homeless = holding(session, gpu).allocated - slice.resident - slice.overflow;
@@ -180,13 +190,17 @@ Instant Node::give_order(Session& session, const policy::Decision& decision, boo
   Order order{session.order.serial,
               decision.action,
               {},
-              (keep_spares && decision.keep_spares) || !stores_.holds_any(session.id)};
+              (keep_spares && decision.keep_spares) || !stores_.usage(session.id).stored.positive()};
   for (GpuIndex gpu = 0; gpu < decision.limits.size(); ++gpu) {
     order.limits.push_back({gpus_[gpu].device.uuid, decision.limits[gpu]});
   }
   for (GpuIndex gpu = 0; gpu < decision.overflow.size(); ++gpu) {
     order.overflow.push_back({gpus_[gpu].device.uuid, decision.overflow[gpu]});
   }
+  for (GpuIndex gpu = 0; gpu < decision.prepare.size(); ++gpu) {
+    if (decision.prepare[gpu]) order.prepare.push_back({gpus_[gpu].device.uuid, *decision.prepare[gpu]});
+  }
+  order.cache_limit = decision.cache_limit;
   order.paused = decision.pause != policy::Pause::none;
   order.suspended = session.suspended;
   order.inching = decision.pause == policy::Pause::inching;
@@ -327,10 +341,12 @@ Instant Node::settle(Instant now) {
   finish_reclamations(false, now);
   count_overflow();
   count_inherited_disk();
+  const Instant stores_due = stores_.advance(now);
+  machine_memory_ = machine_memory_reader_.read(now);
 
   const policy::NodeState state = snapshot(now);
   const policy::Plan plan = observing_ ? policy::plan_to_observe(state) : policy::make_plan(state, now);
-  Instant next = std::min({plan.revisit, admit_from_.value_or(never), limits_change});
+  Instant next = std::min({plan.revisit, admit_from_.value_or(never), limits_change, stores_due});
   if (!admit_from_) disk_.keep_secured(observing_ ? 0_B : policy::disk_needed(state), now);
   if (now < disk_.rests_until()) next = std::min(next, disk_.rests_until());
   for (GpuIndex gpu = 0; gpu < gpus_.size(); ++gpu)
@@ -343,6 +359,9 @@ Instant Node::settle(Instant now) {
       session.granted_until.reset();
     next = std::min(next, session.granted_until ? *session.granted_until
                                                 : give_order(session, *decision, plan.keep_spares, now));
+    if (!anyone_waits_) buffers_.offer_pages(session);
+    // Nothing tells us when the machine's other programs need what was prepared.
+    if (!session.order.prepare.empty()) next = std::min(next, now + MachineMemoryReader::interval);
     // The plan was made for the standing that it had before.
     if (session.halting() && decision->pause != session.pause) next = now;
     session.set_pause(decision->pause, now);
@@ -351,6 +370,7 @@ Instant Node::settle(Instant now) {
     ++decision;
   }
   count_overflow();
+  if (stores_.used() < state.host_used && state.host_short) next = now;  // overflow has left room for buffers
   read_meter(now);
   if (now >= recorder_.due()) record_use(now);
   if (!reservations_.empty()) next = std::min(next, grant_reservations(snapshot(now), now));

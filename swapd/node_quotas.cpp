@@ -83,9 +83,9 @@ std::optional<Bytes> Node::host_share(const std::string& tenant) const {
 }
 
 Bytes Node::host_bytes(const std::string& tenant) const {
-  Bytes sum;
+  Bytes sum = stores_.reusable_by(tenant);
   for (const auto& [id, session] : sessions_) {
-    if (session.tenant == tenant) sum += stores_.stored(id) + session.sum(&Slice::overflow);
+    if (session.tenant == tenant) sum += stores_.usage(id).stored + session.sum(&Slice::overflow);
   }
   return sum;
 }

@@ -81,7 +81,8 @@ std::string Node::why_not_reclaimed(const Session& session, bool to_disk, bool o
   const bool may_go_on =
       leaving || spilling || (to_disk && untold && disk_.state(Clock::now()).free >= on_host);
   if (may_go_on && !overdue) return "";
-  if (may_go_on && !stores_.owes(session.id) && !disk_.owes(session.id)) return session.excuse();
+  if (may_go_on && !stores_.usage(session.id).awaits_pages && !disk_.owes(session.id))
+    return session.excuse();
   if (const auto share = host_share(session.tenant);
       resident.positive() && share && host_bytes(session.tenant) + resident > *share)
     return cat("the tenant's host share of ", *share, " has no room for the other ", resident);

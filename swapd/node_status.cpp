@@ -98,6 +98,7 @@ SessionStatus Node::session_status(const Session& session, Instant now) const {
                     .suspended = session.suspended,
                     .time = session.timesheet.totals(now),
                     .clean_bytes = session.sum(&Slice::clean),
+                    .buffered_bytes = session.sum(&Slice::buffered),
                     .guaranteed = session.guaranteed,
                     .context_released = session.report.released,
                     .command_pid = session.command_pid};

@@ -20,6 +20,7 @@ struct Nvml final : DeviceMonitor::Library {
   GPUSWAP_TAKE(handle, nvmlDeviceGetHandleByIndex_v2);
   GPUSWAP_TAKE(uuid, nvmlDeviceGetUUID);
   GPUSWAP_TAKE(name, nvmlDeviceGetName);
+  GPUSWAP_TAKE(pci, nvmlDeviceGetPciInfo_v3);
   GPUSWAP_TAKE(memory, nvmlDeviceGetMemoryInfo);
   GPUSWAP_TAKE(compute_processes, nvmlDeviceGetComputeRunningProcesses_v3);
   GPUSWAP_TAKE(graphics_processes, nvmlDeviceGetGraphicsRunningProcesses_v3);
@@ -82,6 +83,8 @@ Result<std::shared_ptr<DeviceMonitor::Library>> open_nvml() {
     GPUSWAP_TRY(nvml.check("read a GPU's name", nvml.name(handle, name.data(), name.size())));
     GPUSWAP_TRY(nvml.check("measure a GPU's memory", nvml.memory(handle, &memory)));
     nvml.devices.push_back({uuid.data(), name.data(), bytes_of(memory.total)});
+    if (nvmlPciInfo_t pci{}; nvml.pci(handle, &pci) == NVML_SUCCESS)
+      nvml.devices.back().address = {pci.domain, pci.bus, pci.device};
   }
   std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE> version{};
   if (nvml.get_driver_version(version.data(), version.size()) == NVML_SUCCESS)

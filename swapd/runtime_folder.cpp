@@ -5,26 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/files.hpp"
 #include "common/messages.hpp"
 #include "common/text.hpp"
 
 namespace gpuswap {
-
-Result<void> make_folder(const std::string& path, mode_t mode) {
-  for (std::size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const bool last = end == std::string::npos;
-    const std::string folder = path.substr(0, end);
-    if (mkdir(folder.c_str(), 0700) == 0) {
-      chmod(folder.c_str(), last ? mode : 0755);  // whatever the umask
-    } else if (errno != EEXIST) {
-      return system_error("cannot make the folder " + path);
-    }
-  }
-  if (access((path + "/.").c_str(), W_OK | X_OK) != 0)
-    return system_error("cannot write to the folder " + path);
-  return {};
-}
 
 Result<std::optional<RuntimeFolder>> RuntimeFolder::claim(const std::string& path, mode_t mode) {
   GPUSWAP_TRY(make_folder(path, mode));

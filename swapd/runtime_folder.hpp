@@ -10,9 +10,6 @@
 
 namespace gpuswap {
 
-// Makes `path` and the folders above it if need be, and checks that it can be written to.
-Result<void> make_folder(const std::string& path, mode_t mode);
-
 // Takes the place of any socket of that name.
 Result<Fd> listen_privately(const std::string& folder, std::string_view socket);
 

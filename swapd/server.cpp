@@ -365,7 +365,13 @@ Result<Server::ListenerId> Server::listen(Fd socket, Peer like) {
   return loop_->listen(std::move(socket), std::move(like));
 }
 void Server::stop_listening(ListenerId listener) { loop_->stop_listening(listener); }
-void Server::post(std::function<void()> work) { asio::post(loop_->io, std::move(work)); }
+void Server::post(std::function<void()> work) {
+  asio::post(loop_->io, [loop = loop_.get(), work = std::move(work)] {
+    work();
+    loop->settle_soon();
+  });
+}
+
 void Server::run(Handler& handler) { loop_->run(handler); }
 void Server::stop() { loop_->io.stop(); }
 void Server::send(PeerId peer, const Frame& frame, int passed) { loop_->send(peer, frame, passed); }

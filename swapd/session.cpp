@@ -6,7 +6,7 @@
 namespace gpuswap {
 
 void Slice::bound(Bytes allocated) {
-  for (Bytes* part : {&resident, &parked, &on_disk, &clean, &largest_chunk, &foreign})
+  for (Bytes* part : {&resident, &parked, &on_disk, &clean, &buffered, &largest_chunk, &foreign})
     *part = std::min(*part, allocated);
   shared = std::min(shared, allocated - foreign);
   overflow = std::min(overflow, allocated + largest_chunk * 4);  // a chunk that is being traded counts twice
@@ -26,6 +26,7 @@ void Session::update(const Report& news, const std::vector<Presence>& presences,
     slice.parked = presence.parked;
     slice.on_disk = presence.on_disk;
     slice.clean = presence.clean;
+    slice.buffered = presence.buffered;
     slice.contexts = presence.contexts;
     slice.largest_chunk = presence.largest_chunk;
     slice.shared = presence.shared;

@@ -17,6 +17,7 @@ struct Slice {
   Bytes parked;
   Bytes on_disk;
   Bytes clean;
+  Bytes buffered;
   Bytes limit;                 // in its newest order
   Bytes promised;              // the highest limit to fill up to that it may still be acting on
   Bytes floor = largest_size;  // the lowest limit to evict down to that it may still be acting on

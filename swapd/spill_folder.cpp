@@ -7,9 +7,10 @@
 
 #include <array>
 
+#include "common/base/store_pages.hpp"
 #include "common/checksum.hpp"
+#include "common/files.hpp"
 #include "common/text.hpp"
-#include "swapd/runtime_folder.hpp"
 
 namespace gpuswap {
 namespace {
@@ -113,17 +114,17 @@ Result<void> SpillFolder::transfer(Direction direction, const Fd& file, std::byt
 }
 
 Result<std::vector<std::uint64_t>> SpillFolder::write(SpillFile& file, std::uint64_t offset, const Fd& store,
-                                                      Extent piece) {
+                                                      const Extents& source) {
+  const Bytes total = total_of(source);
   if (!file.for_writing) {
     auto made = make_file();
     GPUSWAP_TRY(made);
     file = std::move(*made);
   }
   const Fd& disk = file.for_writing;
-  const auto buffer = Buffer::make(std::min(batch, piece.bytes));
+  const auto buffer = Buffer::make(std::min(batch, total));
   GPUSWAP_TRY(buffer);
-  if (auto allocated = allocate(disk, offset, piece.bytes);
-      !allocated && allocated.error().code != EOPNOTSUPP)
+  if (auto allocated = allocate(disk, offset, total); !allocated && allocated.error().code != EOPNOTSUPP)
     return allocated.error();
 
   std::vector<std::uint64_t> checksums;
@@ -131,23 +132,23 @@ Result<std::vector<std::uint64_t>> SpillFolder::write(SpillFile& file, std::uint
     for (Bytes at; at < size; at += granule)
       list.push_back(checksum_of_granule(buffer->data() + at.size(), offset + (done + at).size()));
   };
-  for (Bytes done; done < piece.bytes; done += batch) {
-    const Bytes size = std::min(batch, piece.bytes - done);
-    // Read and not mapped: its owner may give the piece back meanwhile, and a fault would allocate it again.
-    GPUSWAP_TRY(read_fully(store.get(), buffer->data(), size, piece.offset + done.size()));
+  for (Bytes done; done < total; done += batch) {
+    const Bytes size = std::min(batch, total - done);
+    // Read and not mapped: its owner may give the buffer back meanwhile, and a fault would make it again.
+    GPUSWAP_TRY(read_pages(store.get(), slice_of(source, done, size), buffer->data()));
     add_checksums(checksums, done, size);
     GPUSWAP_TRY(transfer(Direction::write, disk, buffer->data(), size, offset + done.size()));
   }
   if (fdatasync(disk.get()) != 0) return system_error("syncing");
-  drop_cache(disk, offset, piece.bytes);
+  drop_cache(disk, offset, total);
 
   std::vector<std::uint64_t> read_back;
-  for (Bytes done; done < piece.bytes; done += batch) {
-    const Bytes size = std::min(batch, piece.bytes - done);
+  for (Bytes done; done < total; done += batch) {
+    const Bytes size = std::min(batch, total - done);
     GPUSWAP_TRY(transfer(Direction::read, disk, buffer->data(), size, offset + done.size()));
     add_checksums(read_back, done, size);
   }
-  drop_cache(disk, offset, piece.bytes);
+  drop_cache(disk, offset, total);
   if (read_back != checksums) return Error{"what was written reads back differently"};
   return checksums;
 }

@@ -28,10 +28,10 @@ class SpillFolder {
   [[nodiscard]] Bytes free_on_disk() const;
   [[nodiscard]] bool uses_io_uring() const { return ring_ != nullptr; }
 
-  // Copies `piece` of `store` to `offset`, making the file if this is its first use. The checksums are of
+  // Copies `source` of `store` to `offset`, making the file if this is its first use. The checksums are of
   // what has been synced and read back.
   Result<std::vector<std::uint64_t>> write(SpillFile& file, std::uint64_t offset, const Fd& store,
-                                           Extent piece);
+                                           const Extents& source);
   static void punch(const SpillFile& file, Extent extent);
 
   // Keeps that many blocks allocated in a file that holds nothing. After a failure it has those that it had.

@@ -10,14 +10,14 @@ Stage stage_of(const Chunk& chunk) {
   if (chunk.twin) return chunk.twin->on_host ? Stage::demoting : Stage::promoting;
   if (chunk.place == Place::overflow) {
     if (chunk.unloading || chunk.in_flight) return Stage::unloading;
-    return chunk.piece ? Stage::surplus : Stage::overflow;
+    return chunk.buffer ? Stage::surplus : Stage::overflow;
   }
   if (chunk.place == Place::device) {
-    if (chunk.region->shared > 0) return chunk.piece && !chunk.in_flight ? Stage::surplus : Stage::shared;
+    if (chunk.region->shared > 0) return chunk.buffer && !chunk.in_flight ? Stage::surplus : Stage::shared;
     if (chunk.in_flight) return Stage::moving_out;
-    if (!chunk.piece) return Stage::bare;
+    if (!chunk.buffer) return Stage::bare;
     if (chunk.clean) return Stage::clean;
-    return chunk.piece->granted ? Stage::spare : Stage::asking;
+    return chunk.buffer->granted() ? Stage::spare : Stage::asking;
   }
   if (chunk.in_flight) return Stage::moving_in;
   if (chunk.handle) return Stage::halfway;

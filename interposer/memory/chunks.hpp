@@ -7,8 +7,9 @@
 #include <set>
 #include <vector>
 
+#include "interposer/core/paging/host_buffer.hpp"
+#include "interposer/memory/backend.hpp"
 #include "interposer/memory/heat.hpp"
-#include "interposer/memory/host_store.hpp"
 
 namespace gpuswap::shim {
 
@@ -19,20 +20,20 @@ enum class Place { nowhere, device, parked, overflow, disk };
 enum class Stage {
   fresh,       // new, with no bytes yet and no HBM
   parked,      // in the host store, with no HBM
-  on_disk,     // in the spill file, with no HBM and no piece
+  on_disk,     // in the spill file, with no HBM and no buffer
   halfway,     // it has a handle, but its bytes are not there: a move stopped or failed
   moving_in,   // a copy is in flight
-  bare,        // on the device, with no piece
-  asking,      // on the device, and has asked for a piece
-  spare,       // on the device, with a piece ready
-  clean,       // on the device, and its piece has the same bytes
+  bare,        // on the device, with no buffer
+  asking,      // on the device, and has asked for a buffer
+  spare,       // on the device, with a buffer ready
+  clean,       // on the device, and its buffer has the same bytes
   moving_out,  // on the device, and a copy is in flight
   overflow,    // on the host, and mapped
   unloading,   // in overflow, and on its way to the host store
   demoting,    // on its way from the device to overflow
   promoting,   // on its way back
   shared,      // on the device, and in use outside the process
-  surplus,     // in overflow or shared, with a piece that it has no use for
+  surplus,     // in overflow or shared, with a buffer that it has no use for
   retired,     // freed; it may still have things to give back
 };
 
@@ -63,7 +64,7 @@ struct Chunk {
   std::optional<Twin> twin;
   bool torn = false;            // it is between its two handles, and some of its addresses are not mapped
   std::set<Address> mapped_at;  // its own address, and its place in each of the region's aliases
-  std::optional<Piece> piece;
+  std::optional<HostBuffer> buffer;
   std::shared_ptr<const DiskCopy> disk_copy;
   bool clean = false;      // as of the pager's epoch
   bool unloading = false;  // it is to leave overflow for the host store
@@ -140,6 +141,10 @@ class ChunkTable {
   [[nodiscard]] Bytes overflow(Device device) const { return totals_.at(device).overflow; }
   [[nodiscard]] Bytes shared(Device device) const { return totals_.at(device).shared; }
   [[nodiscard]] Bytes allocated(Device device) const { return totals_.at(device).allocated; }
+  // What is on the device and has a host buffer, or has asked for one.
+  [[nodiscard]] Bytes buffered(Device device) const {
+    return bytes(device, {Stage::asking, Stage::spare, Stage::clean, Stage::moving_out});
+  }
   [[nodiscard]] Bytes largest_chunk(Device device) const;
   // Whether no chunk of the region is still to get its first memory.
   [[nodiscard]] bool backed(Address region) const;

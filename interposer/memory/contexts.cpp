@@ -67,6 +67,13 @@ std::size_t Contexts::count_on(Device device) const {
                        [&](const auto& lane) { return lane.second->device == device; });
 }
 
+std::optional<Context> Contexts::any_on(Device device) const {
+  for (const auto& [context, known] : lanes_) {
+    if (known->device == device) return context;
+  }
+  return std::nullopt;
+}
+
 Result<std::shared_ptr<Lane>> Contexts::lane(Context context) {
   const std::shared_ptr<Lane>& lane = lanes_.at(context);
   for (std::optional<Stream>* stream : {&lane->in, &lane->out}) {
@@ -81,9 +88,7 @@ Result<std::shared_ptr<Lane>> Contexts::lane(Context context) {
 
 Result<std::shared_ptr<Lane>> Contexts::lane_on(Device device) {
   GPUSWAP_TRY(find_primaries());
-  for (const auto& [context, known] : lanes_) {
-    if (known->device == device) return lane(context);
-  }
+  if (const auto context = any_on(device)) return lane(*context);
   const auto primary = backend_.hold_primary(device);
   GPUSWAP_TRY(primary);
   add(*primary, device);

@@ -81,6 +81,8 @@ class Contexts {
   void remove(Context context);
   [[nodiscard]] bool knows(Context context) const { return lanes_.contains(context); }
   [[nodiscard]] std::size_t count_on(Device device) const;
+  // The one that `lane_on` would use, among those that are known. It calls no driver.
+  [[nodiscard]] std::optional<Context> any_on(Device device) const;
 
   // The lane of a known context, with its streams and an event made. Doing that at the first allocation
   // means that an eviction does not depend on the driver's having memory left.

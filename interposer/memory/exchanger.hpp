@@ -15,7 +15,7 @@ class Exchanger {
   Exchanger(Backend& backend, Contexts& contexts, ChunkTable& table)
       : backend_(backend), contexts_(contexts), table_(table) {}
 
-  // The chunk must be at rest, on the device or in overflow, and have no piece.
+  // The chunk must be at rest, on the device or in overflow, and have no buffer.
   Result<void> start(Chunk& chunk, const Drained& proof);
   // Goes on with every move. Without `proof` the program may have written since, so copies are given up.
   Result<void> advance(const Drained* proof);

@@ -63,8 +63,8 @@ Fingerprinter::Digests Fingerprinter::finish(const Taking& taking) {
   return taking.queued ? Digests(first, first + taking.granules) : Digests();
 }
 
-Fingerprinter::Digests Fingerprinter::held_by(const Piece& piece) const {
-  return piece.blank ? Digests(piece.extent.bytes.size() / granule.size(), zeros_) : piece.digests;
+Fingerprinter::Digests Fingerprinter::held_by(const HostBuffer& buffer) const {
+  return buffer.blank ? Digests(buffer.size.size() / granule.size(), zeros_) : buffer.digests;
 }
 
 Result<void> Fingerprinter::unpin_all() {

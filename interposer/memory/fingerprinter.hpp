@@ -28,8 +28,8 @@ class Fingerprinter {
   // Once that stream has got past it. They are empty if it failed.
   Digests finish(const Taking& taking);
 
-  // What the piece holds, or empty.
-  [[nodiscard]] Digests held_by(const Piece& piece) const;
+  // What the buffer holds, or empty.
+  [[nodiscard]] Digests held_by(const HostBuffer& buffer) const;
   [[nodiscard]] bool is_of_zeros(const fingerprint::Digest& digest) const { return digest == zeros_; }
 
   Result<void> unpin_all();
@@ -46,7 +46,7 @@ class Fingerprinter {
   Result<Loaded> load(const Lane& lane);
 
   Backend& backend_;
-  fingerprint::Key key_;  // one for the process, since a piece can outlive a context
+  fingerprint::Key key_;  // one for the process, since a buffer can outlive a context
   fingerprint::Digest zeros_{};
   std::map<Context, std::optional<Loaded>> contexts_;  // nothing where loading failed
 };

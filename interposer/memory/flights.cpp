@@ -3,15 +3,21 @@
 namespace gpuswap::shim {
 namespace {
 
-// Calls `act(is_so, offset, size)` for each longest run of the chunk's granules on which `test` agrees.
-// It sets `begun` once one of those calls has succeeded.
+// Calls `act(is_so, address, host, size)` for each longest run of granules, within one span, on which `test`
+// agrees. It sets `begun` once one of those calls has succeeded.
 template <class Test, class Act>
-Result<void> for_runs(const Chunk& chunk, bool& begun, const Test& test, const Act& act) {
-  const std::size_t count = chunk.size.size() / granule.size();
-  for (std::size_t first = 0, end = 0; first < count; first = end) {
-    while (end < count && test(end) == test(first)) ++end;
-    GPUSWAP_TRY(act(test(first), first * granule.size(), bytes_of((end - first) * granule.size())));
-    begun = true;
+Result<void> for_runs(const Chunk& chunk, const HostSpans& spans, bool& begun, const Test& test,
+                      const Act& act) {
+  const std::size_t unit = granule.size();
+  for (const HostSpan& span : spans) {
+    const std::size_t base = span.offset.size() / unit;
+    const std::size_t count = span.size.size() / unit;
+    for (std::size_t first = 0, end = 0; first < count; first = end) {
+      while (end < count && test(base + end) == test(base + first)) ++end;
+      GPUSWAP_TRY(act(test(base + first), chunk.address + (base + first) * unit, span.data + first * unit,
+                      bytes_of((end - first) * unit)));
+      begun = true;
+    }
   }
   return {};
 }
@@ -20,44 +26,45 @@ Result<void> for_runs(const Chunk& chunk, bool& begun, const Test& test, const A
 
 Result<void> Flights::queue_in(Flight& flight) {
   const Chunk& chunk = *flight.chunk;
-  const Piece& piece = *chunk.piece;
+  const HostBuffer& buffer = *chunk.buffer;
   return for_runs(
-      chunk, flight.begun,
+      chunk, flight.spans, flight.begun,
       [&](std::size_t at) {
-        return !chunk.on_host && !piece.digests.empty() && fingerprinter_.is_of_zeros(piece.digests[at]);
+        return !chunk.on_host && !buffer.digests.empty() && fingerprinter_.is_of_zeros(buffer.digests[at]);
       },
-      [&](bool zeros, std::size_t offset, Bytes size) {
-        return zeros ? backend_.fill_with_zeros(flight.context, flight.stream, chunk.address + offset, size)
-                     : backend_.copy_in(flight.context, flight.stream, chunk.address + offset,
-                                        piece.data + offset, size);
+      [&](bool zeros, Address address, const std::byte* host, Bytes size) {
+        return zeros ? backend_.fill_with_zeros(flight.context, flight.stream, address, size)
+                     : backend_.copy_in(flight.context, flight.stream, address, host, size);
       });
 }
 
-// From here until the copy has landed, nothing is known of what the piece holds.
+// From here until the copy has landed, nothing is known of what the buffer holds.
 Result<void> Flights::queue_out(Flight& flight) {
-  const Chunk& chunk = *flight.chunk;
-  Piece& piece = *flight.chunk->piece;
+  HostBuffer& buffer = *flight.chunk->buffer;
   const Fingerprinter::Digests held =
-      flight.digests.empty() ? Fingerprinter::Digests() : fingerprinter_.held_by(piece);
-  piece.blank = false;
-  piece.digests.clear();
+      flight.digests.empty() ? Fingerprinter::Digests() : fingerprinter_.held_by(buffer);
+  buffer.blank = buffer.speculative = false;
+  buffer.digests.clear();
   flight.stream = flight.out;
   flight.recorded = false;
   return for_runs(
-      chunk, flight.begun, [&](std::size_t at) { return !held.empty() && held[at] == flight.digests[at]; },
-      [&](bool same, std::size_t offset, Bytes size) {
-        return same ? Result<void>()
-                    : backend_.copy_out(flight.context, flight.stream, piece.data + offset,
-                                        chunk.address + offset, size);
+      *flight.chunk, flight.spans, flight.begun,
+      [&](std::size_t at) { return !held.empty() && held[at] == flight.digests[at]; },
+      [&](bool same, Address address, std::byte* host, Bytes size) {
+        return same ? Result<void>() : backend_.copy_out(flight.context, flight.stream, host, address, size);
       });
 }
 
-Result<void> Flights::start(const std::shared_ptr<Lane>& lane, Chunk& chunk, Place destination,
-                            std::uint64_t epoch, bool with_fingerprint) {
+Result<void> Flights::start(const std::shared_ptr<Lane>& lane, Chunk& chunk, HostSpans spans,
+                            Place destination, std::uint64_t epoch, bool with_fingerprint) {
   auto marker = Marker::borrow(backend_, lane);
   GPUSWAP_TRY(marker);
-  Flight& flight = flights_.emplace_back(
-      Flight{{lane->context, *lane->in, std::move(*marker)}, &chunk, destination, epoch, *lane->out});
+  Flight& flight = flights_.emplace_back(Flight{{lane->context, *lane->in, std::move(*marker)},
+                                                &chunk,
+                                                std::move(spans),
+                                                destination,
+                                                epoch,
+                                                *lane->out});
   chunk.in_flight = true;
   const bool in = chunk.place == Place::parked;
   if (with_fingerprint && !faltering_ && !in && !chunk.on_host)
@@ -78,7 +85,7 @@ Result<bool> Flights::advance(Flight& flight) {
   if (!landed || !*landed || !flight.taking) return landed;
   flight.digests = fingerprinter_.finish(*std::exchange(flight.taking, std::nullopt));
   if (flight.destination != Place::parked && flight.epoch != gate_.epoch()) {
-    flight.complete = false;  // the copy would be stale, and the piece stays as it is known to be
+    flight.complete = false;  // the copy would be stale, and the buffer stays as it is known to be
     return true;
   }
   const Result<void> queued = queue_out(flight);
@@ -98,12 +105,23 @@ Result<void> Flights::collect(const std::function<void(const Landing&)>& on_land
     const bool current = flight.epoch == gate_.epoch() && flight.chunk->region->shared == 0;
     // The digests and the copy were read at different times, and agree only if nothing was written between.
     if (flight.complete && current && !flight.digests.empty() && gate_.nobody_passed_since(flight.epoch))
-      flight.chunk->piece->digests = std::move(flight.digests);
+      flight.chunk->buffer->digests = std::move(flight.digests);
     if (flight.complete && flight.stream == flight.out) faltering_ = false;
     on_landing({*flight.chunk, flight.destination, flight.complete, current});
     return true;
   });
   return outcome;
+}
+
+Bytes Flights::parking(Device device) const {
+  Bytes total;
+  for (const Flight& flight : flights_) {
+    const Chunk& chunk = *flight.chunk;
+    if (flight.destination == Place::parked && chunk.stage == Stage::moving_out &&
+        chunk.region->device == device)
+      total += chunk.size;
+  }
+  return total;
 }
 
 void Flights::park_nothing() {

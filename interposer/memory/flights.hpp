@@ -1,5 +1,5 @@
-// Copies between chunks and their pieces, from when they are queued until they have landed. A copy leaves out
-// the granules that the other side is known to have.
+// Copies between chunks and their buffers, from when they are queued until they have landed. A copy leaves
+// out the granules that the other side is known to have.
 #pragma once
 
 #include <functional>
@@ -23,11 +23,13 @@ class Flights {
 
   // Inwards if the chunk is parked, and otherwise outwards. Whatever has been queued sets `in_flight`, so
   // that may be set after an error too. `epoch` is the gate's as of when the program was known to be at rest.
-  Result<void> start(const std::shared_ptr<Lane>& lane, Chunk& chunk, Place destination, std::uint64_t epoch,
-                     bool with_fingerprint);
+  Result<void> start(const std::shared_ptr<Lane>& lane, Chunk& chunk, HostSpans spans, Place destination,
+                     std::uint64_t epoch, bool with_fingerprint);
   // A flight whose state cannot be learnt stays in flight, so nothing that it uses is given back.
   Result<void> collect(const std::function<void(const Landing&)>& on_landing);
   [[nodiscard]] bool any() const { return !flights_.empty(); }
+  // The bytes on the device that will be parked when their copies land.
+  [[nodiscard]] Bytes parking(Device device) const;
 
   // Those that were to park their chunks will leave them where they are.
   void park_nothing();
@@ -37,6 +39,7 @@ class Flights {
  private:
   struct Flight : QueuedCopy {
     Chunk* chunk;
+    HostSpans spans;  // of its buffer
     Place destination;
     std::uint64_t epoch;
     Stream out;

@@ -58,8 +58,9 @@ Result<void> Ladder::unload(const Drained& proof) {
 }
 
 Result<void> Ladder::release(const Drained& /*proof*/) {
-  GPUSWAP_TRY(parts_.pager.unpin_all());
-  return parts_.releaser.leave(order_.contexts);
+  const auto unpinned = parts_.pager.unpin_all();
+  GPUSWAP_TRY(unpinned);
+  return *unpinned ? parts_.releaser.leave(order_.contexts) : Result<void>();
 }
 
 void Ladder::returned(Instant now) {

@@ -12,7 +12,7 @@ class Ladder {
 
   void order_changed();
 
-  // Whether the pager is to go on asking for pieces, or parking, although nothing is being evicted.
+  // Whether the pager is to go on asking for buffers, or parking, although nothing is being evicted.
   [[nodiscard]] bool writing_back() const;
   [[nodiscard]] bool unloading() const;
   // Whether the gate is to close, so that the contexts can be released.

@@ -111,7 +111,10 @@ void Link::transmit(const Frame& frame, int passed) {
   if (!connection_->send(frame, Clock::now() + send_timeout, passed)) connection_->shut_down();
 }
 
-void Link::send(Message message, int passed) { transmit({0, std::move(message)}, passed); }
+bool Link::send(Message message, int passed) {
+  transmit({0, std::move(message)}, passed);
+  return connection_ != nullptr;
+}
 
 RequestId Link::request(Message message, OnReply on_reply) {
   const RequestId id = ++last_id_;

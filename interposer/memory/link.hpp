@@ -35,8 +35,9 @@ class Link {
   [[nodiscard]] bool connected() const { return welcomed_; }
   [[nodiscard]] Duration wake_timeout() const { return wake_timeout_; }
 
-  // What is sent while there is no daemon is dropped: the next Hello carries its effect.
-  void send(Message message, int passed = -1);
+  // What is sent while there is no daemon is dropped: the next Hello carries its effect. Returns
+  // whether there was a connection to send it on.
+  bool send(Message message, int passed = -1);
   RequestId request(Message message, OnReply on_reply);
   // Within an OnReply: the descriptor that came with the reply.
   Fd take_passed() { return std::move(passed_); }

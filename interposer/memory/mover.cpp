@@ -153,7 +153,7 @@ Result<void> Mover::move(bool evicting, Instant now) {
   const Result<void> paged = page();
   GPUSWAP_TRY(parts_.loader.advance());  // what it has begun must end, whatever else fails
   GPUSWAP_TRY(paged);
-  if (!capturing) GPUSWAP_TRY(pager.trim(order_.keep_spares || parking));
+  pager.trim(order_.keep_spares || (evicting && obstacle_.empty()));
   return outcome;
 }
 
@@ -181,6 +181,7 @@ Instant Mover::step_while_away() {
 Instant Mover::step(Instant now) {
   if (parts_.releaser.away()) return step_while_away();
   Pager& pager = parts_.pager;
+  parts_.store.collect(now);
   Instant next = never;
   const bool evicting = must_evict();
   for (Device device = 0; device < parts_.table.device_count(); ++device) {
@@ -193,7 +194,7 @@ Instant Mover::step(Instant now) {
   if (stopping || trading) next = drain(now, stopping);
   const bool parking = evicting || ladder_.unloading();
   if (!parking) pager.stop_parking();
-  if (!parking && !ladder_.writing_back()) pager.stop_asking();
+  if (!parking && !ladder_.writing_back()) pager.stop_asking(order_.keep_spares);
   if (order_.inching && !evicting && !trading) next = std::min(next, inch(now));
 
   const std::uint64_t changes = parts_.table.changes();
@@ -217,9 +218,20 @@ Instant Mover::step(Instant now) {
     if (now >= next_drain_) obstacle_.clear();
     if (now < next_drain_) next = std::min(next, next_drain_);
   }
+  next = std::min(next, advance_buffers(evicting, now));
   report_if_changed();
   parts_.monitor.changed.notify_all();
   return next;
+}
+
+// It comes last in a step, since the pager's own calls would wait behind the registration that it starts.
+Instant Mover::advance_buffers(bool evicting, Instant now) {
+  const bool swapping = evicting || waiters_ > 0 || parts_.pager.copying();
+  const Instant next = parts_.preparer.step(order_, swapping, now);
+  const Registrar::Conditions conditions{.capturing = parts_.contexts.capturing(),
+                                         .swapping = parts_.preparer.holding_back(now),
+                                         .running = parts_.activity.busy() || parts_.gate.touched()};
+  return std::min(next, parts_.store.advance(order_.cache_limit, conditions, now));
 }
 
 Result<void> Mover::wait_for_memory(Lock& lock, const std::function<bool()>& done) {
@@ -253,7 +265,8 @@ const Report& Mover::take_report() {
                             parts_.table.shared(device),
                             parts_.overflow.works_on(device),
                             parts_.table.bytes(device, {Stage::on_disk}),
-                            parts_.table.bytes(device, {Stage::clean})};
+                            parts_.table.bytes(device, {Stage::clean}),
+                            parts_.table.buffered(device)};
     if (presence != Presence{presence.gpu}) report.gpus.push_back(presence);
   }
   report.wants = waiters_ > 0 && (order_.paused || !parts_.table.complete() || parts_.releaser.away());

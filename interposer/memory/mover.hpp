@@ -41,6 +41,7 @@ class Mover {
   // `needed` is false if it is only for speed.
   Instant drain(Instant now, bool needed);
   Instant step_while_away();
+  Instant advance_buffers(bool evicting, Instant now);
   Instant inch(Instant now);
   Instant forget_obstacle(Instant now, bool evicting);
   Result<void> move(bool evicting, Instant now);

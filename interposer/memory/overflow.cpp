@@ -77,8 +77,8 @@ Result<void> Overflow::trade(const Drained* proof, bool may_start, Instant now) 
   Result<void> outcome = exchanger.advance(proof);
   for (Chunk* chunk = nullptr; outcome && may_start && proof != nullptr && exchanger.moving() < most_moves &&
                                (chunk = choose(now));) {
-    outcome = pager_.drop_piece(*chunk);
-    if (outcome) outcome = exchanger.start(*chunk, *proof);
+    pager_.drop_buffer(*chunk);
+    outcome = exchanger.start(*chunk, *proof);
   }
   if (exchanger.promoted() != promoted) rest_ = {};
   if (!outcome && now >= rest_until_) {

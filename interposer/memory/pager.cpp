@@ -1,30 +1,36 @@
 #include "interposer/memory/pager.hpp"
 
-#include <cstring>
-
 namespace gpuswap::shim {
 namespace {
 
-// Copies in flight on one device, one way: the link stays busy while other chunks are mapped and pinned.
+// Copies in flight on one device, one way: the link stays busy while other chunks are mapped.
 constexpr std::size_t depth = 4;
+// Chunks for which buffers are asked for and registered at once, ahead of their copies.
+constexpr std::size_t lookahead = 8;
 // Chunks handled in one call. Between calls the session's lock is free, and new orders arrive.
 constexpr int batch = 16;
 
 }  // namespace
 
-// A piece counts as pinned only in the context that pinned it, so its copies stay there.
 Result<std::shared_ptr<Lane>> Pager::lane_for(const Chunk& chunk) {
-  if (chunk.piece && chunk.piece->pinned_in) return contexts_.lane(*chunk.piece->pinned_in);
   return contexts_.lane_for(chunk.region->context, chunk.region->device);
 }
 
-Result<void> Pager::start_copy(Chunk& chunk, Place destination) {
+std::vector<Chunk*> Pager::next_in(Device device, Stage stage) const {
+  const ChunkTable::Chunks& chunks = table_.chunks(device, stage);
+  return {chunks.begin(), std::next(chunks.begin(), static_cast<int>(std::min(chunks.size(), lookahead)))};
+}
+
+Result<bool> Pager::start_copy(Chunk& chunk, Place destination) {
   const auto lane = lane_for(chunk);
   GPUSWAP_TRY(lane);
-  GPUSWAP_TRY(store_.prepare(*chunk.piece, (*lane)->context));
-  auto started = flights_.start(*lane, chunk, destination, epoch_, fingerprints_);
+  auto spans = store_.spans(*chunk.buffer, (*lane)->context);
+  GPUSWAP_TRY(spans);
+  if (spans->empty()) return false;
+  const auto started = flights_.start(*lane, chunk, std::move(*spans), destination, epoch_, fingerprints_);
   table_.refile(chunk);
-  return started;
+  GPUSWAP_TRY(started);
+  return true;
 }
 
 void Pager::follow_epoch() {
@@ -53,6 +59,16 @@ Result<void> Pager::collect() {
   });
 }
 
+// Parked chunks lose their registrations only with a context, or when part of one had to be given up.
+Result<void> Pager::register_next(Device device) {
+  for (const Chunk* chunk : next_in(device, Stage::parked)) {
+    const auto lane = lane_for(*chunk);
+    GPUSWAP_TRY(lane);
+    store_.prepare(*chunk->buffer, (*lane)->context, true);
+  }
+  return {};
+}
+
 Result<void> Pager::fill(Device device, Bytes limit, Bytes overflow_limit) {
   for (int done = 0; done < batch && table_.count(device, Stage::moving_in) < depth; ++done) {
     // Parked chunks go before fresh ones, since they free host memory that an eviction may be waiting for.
@@ -63,7 +79,9 @@ Result<void> Pager::fill(Device device, Bytes limit, Bytes overflow_limit) {
     GPUSWAP_TRY(mapper_.back(*chunk, !fits));
     const Place place = chunk->on_host ? Place::overflow : Place::device;
     if (chunk->place == Place::parked) {
-      GPUSWAP_TRY(start_copy(*chunk, place));
+      const auto started = start_copy(*chunk, place);
+      GPUSWAP_TRY(started);
+      if (!*started) return register_next(device);
     } else if (chunk->place == Place::disk) {
       GPUSWAP_TRY(loader_.start(*chunk));
     } else {
@@ -74,17 +92,19 @@ Result<void> Pager::fill(Device device, Bytes limit, Bytes overflow_limit) {
   return {};
 }
 
-Result<void> Pager::copy_out(Device device, Place destination,
-                             const std::function<bool(std::initializer_list<Stage>)>& more) {
-  for (Chunk* chunk = nullptr; more({Stage::moving_out}) && table_.count(device, Stage::moving_out) < depth &&
-                               (chunk = table_.first(device, {Stage::spare}));) {
+Result<void> Pager::start_copies_out(Device device, Place destination, const std::function<bool()>& wanted) {
+  for (Chunk* chunk : next_in(device, Stage::spare)) {
+    if (!wanted() || table_.count(device, Stage::moving_out) >= depth) break;
     GPUSWAP_TRY(start_copy(*chunk, destination));
   }
+  return {};
+}
+
+Result<void> Pager::ask_for_buffers(Device device, const std::function<bool()>& wanted) {
   if (refusal_) return *std::exchange(refusal_, std::nullopt);
-  for (Chunk* chunk = nullptr; more({Stage::moving_out, Stage::spare, Stage::asking}) &&
-                               table_.count(device, Stage::asking) < depth &&
+  for (Chunk* chunk = nullptr; wanted() && table_.count(device, Stage::asking) < lookahead &&
                                (chunk = table_.first(device, {Stage::bare}));) {
-    ask_for_piece(*chunk);
+    ask_for_buffer(*chunk, false);
   }
   return {};
 }
@@ -101,7 +121,8 @@ Result<void> Pager::park(Device device, Bytes limit, const Drained& proof) {
   };
   for (int done = 0; too_much_without({}); ++done) {
     Chunk* chunk = table_.first(device, {Stage::halfway, Stage::clean});
-    if (chunk == nullptr || (chunk->clean && !too_much_without({Stage::moving_out}))) break;
+    if (chunk == nullptr || (chunk->clean && table_.resident(device) - flights_.parking(device) <= limit))
+      break;
     if (done == batch) return {};
     if (std::exchange(chunk->clean, false)) {
       chunk->place = Place::parked;
@@ -110,7 +131,10 @@ Result<void> Pager::park(Device device, Bytes limit, const Drained& proof) {
     }
     GPUSWAP_TRY(mapper_.unback(*chunk));
   }
-  return copy_out(device, Place::parked, too_much_without);
+  GPUSWAP_TRY(start_copies_out(device, Place::parked, [&] { return too_much_without({Stage::moving_out}); }));
+  return ask_for_buffers(device, [&] {
+    return too_much_without({Stage::moving_out, Stage::spare, Stage::asking});
+  });
 }
 
 Result<void> Pager::unload(Device device, bool may_start, const Drained& /*proof*/) {
@@ -120,8 +144,9 @@ Result<void> Pager::unload(Device device, bool may_start, const Drained& /*proof
   if (chunk == nullptr || chunk->in_flight || (!chunk->unloading && !may_start)) return {};
   if (chunk->region->shared > 0) return {};  // it is about to be brought to the device
   chunk->unloading = true;
-  if (!chunk->piece) ask_for_piece(*chunk);
-  return chunk->piece->granted ? start_copy(*chunk, Place::parked) : Result<void>();
+  if (!chunk->buffer) ask_for_buffer(*chunk, false);
+  if (chunk->buffer->granted()) GPUSWAP_TRY(start_copy(*chunk, Place::parked));
+  return {};
 }
 
 void Pager::stop_parking() {
@@ -136,62 +161,75 @@ void Pager::stop_parking() {
 Result<void> Pager::write_back(Device device, const Lull& lull) {
   follow_epoch();
   if (epoch_ != lull.epoch()) return {};
-  return copy_out(device, Place::device, [](std::initializer_list<Stage>) { return true; });
+  GPUSWAP_TRY(start_copies_out(device, Place::device, [] { return true; }));
+  // Registering slows the copies, so it waits until the buffers that are ready have nearly been used.
+  return ask_for_buffers(device, [&] {
+    return table_.count(device, Stage::spare) + table_.count(device, Stage::asking) < lookahead;
+  });
 }
 
-void Pager::ask_for_piece(Chunk& chunk) {
-  chunk.piece = store_.request(chunk.size, [this](std::uint64_t offset, const Result<Done>& reply) {
-    const auto asker = asking_.extract(offset);
-    if (!asker) return;
-    Chunk& waiting = *asker.mapped();
-    if (reply) {
-      waiting.piece->granted = true;
-    } else {
-      waiting.piece.reset();
-      refusal_ = reply.error();
+void Pager::ask_for_buffer(Chunk& chunk, bool ahead) {
+  const auto on_reply = [this](BufferId id, const Result<BufferGrant>& reply) {
+    if (const auto asker = asking_.extract(id)) {
+      buffer_arrived(*asker.mapped(), reply);
+    } else if (reply) {
+      store_.decline(*reply);
     }
-    table_.refile(waiting);
     doorbell_.ring();
-  });
-  asking_.emplace(chunk.piece->extent.offset, &chunk);
+  };
+  chunk.buffer = store_.request(backend_.uuid(chunk.region->device), chunk.size, ahead, on_reply);
+  asking_.emplace(chunk.buffer->id, &chunk);
   table_.refile(chunk);
 }
 
-void Pager::stop_asking() {
-  // A piece that was never granted is not pinned, so dropping it cannot fail.
-  while (!asking_.empty()) (void)drop_piece(*asking_.begin()->second);
+void Pager::buffer_arrived(Chunk& chunk, const Result<BufferGrant>& reply) {
+  HostBuffer& buffer = *chunk.buffer;
+  if (reply) {
+    store_.accept(buffer, *reply);
+    const Region& region = *chunk.region;
+    if (const auto context = region.context ? region.context : contexts_.any_on(region.device);
+        context && contexts_.knows(*context))
+      store_.prepare(buffer, *context, !buffer.speculative);
+  } else {
+    if (!buffer.speculative) refusal_ = reply.error();
+    ++refusals_;
+    chunk.buffer.reset();
+  }
+  table_.refile(chunk);
+}
+
+void Pager::stop_asking(bool keep_speculative) {
+  for (const auto& [id, chunk] : std::map(asking_)) {
+    if (!keep_speculative || !chunk->buffer->speculative) drop_buffer(*chunk);
+  }
   refusal_.reset();
 }
 
-Result<void> Pager::drop_piece(Chunk& chunk) {
-  if (!chunk.piece) return {};
-  asking_.erase(chunk.piece->extent.offset);
-  GPUSWAP_TRY(store_.give_back(*chunk.piece));
-  chunk.piece.reset();
+void Pager::drop_buffer(Chunk& chunk) {
+  if (!chunk.buffer) return;
+  asking_.erase(chunk.buffer->id);
+  store_.give_back(*chunk.buffer);
+  chunk.buffer.reset();
   chunk.clean = false;
   table_.refile(chunk);
-  return {};
 }
 
-Result<void> Pager::unpin_all() {
-  for (auto& [address, region] : table_.regions()) {
-    for (Chunk& chunk : region.chunks) {
-      if (chunk.piece) GPUSWAP_TRY(store_.unpin(*chunk.piece));
-    }
-  }
-  return fingerprinter_.unpin_all();
+Result<bool> Pager::unpin_all() {
+  store_.unregister_all();
+  if (!store_.registrations().empty()) return false;
+  GPUSWAP_TRY(fingerprinter_.unpin_all());
+  return true;
 }
 
-Result<void> Pager::trim(bool keep_spares) {
+void Pager::trim(bool keep_spares) {
   for (Device device = 0; device < table_.device_count(); ++device) {
     for (int done = 0; done < batch; ++done) {
       Chunk* chunk = keep_spares ? table_.first(device, {Stage::surplus})
                                  : table_.first(device, {Stage::surplus, Stage::spare, Stage::clean});
       if (chunk == nullptr) break;
-      GPUSWAP_TRY(drop_piece(*chunk));
+      drop_buffer(*chunk);
     }
   }
-  return {};
 }
 
 Result<void> Pager::dismantle(Region& region) {
@@ -200,7 +238,7 @@ Result<void> Pager::dismantle(Region& region) {
     in_flight = in_flight || chunk.in_flight || chunk.twin;
     if (chunk.in_flight || chunk.twin) continue;
     GPUSWAP_TRY(mapper_.unback(chunk));
-    GPUSWAP_TRY(drop_piece(chunk));
+    drop_buffer(chunk);
   }
   if (in_flight) return {};
   GPUSWAP_TRY(backend_.unreserve(region.address, region.size));
@@ -213,7 +251,7 @@ Result<void> Pager::sweep() {
   for (const Address region : std::set(table_.retired())) {
     if (auto done = dismantle(table_.regions().at(region)); !done) outcome = std::move(done);
   }
-  if (!store_.maps_any()) GPUSWAP_TRY(fingerprinter_.unpin_all());
+  if (store_.registrations().empty()) GPUSWAP_TRY(fingerprinter_.unpin_all());
   return outcome;
 }
 
@@ -225,7 +263,7 @@ Result<void> Pager::read(const Region& region, Address from, Bytes size, std::by
     if (start >= end) continue;
     std::byte* part = to + (start - from);
     if (chunk.place == Place::parked) {
-      std::memcpy(part, chunk.piece->data + (start - chunk.address), end - start);
+      GPUSWAP_TRY(store_.read(*chunk.buffer, bytes_of(start - chunk.address), bytes_of(end - start), part));
       continue;
     }
     if (chunk.place == Place::disk) {
@@ -247,11 +285,7 @@ void Pager::context_destroyed(Context context) {
     table_.refile(*chunk);
   }
   fingerprinter_.context_destroyed(context);
-  for (auto& [address, region] : table_.regions()) {
-    for (Chunk& chunk : region.chunks) {
-      if (chunk.piece && chunk.piece->pinned_in == context) chunk.piece->pinned_in.reset();
-    }
-  }
+  store_.context_destroyed(context);
 }
 
 }  // namespace gpuswap::shim

@@ -1,6 +1,7 @@
 // Moves chunks between the device and the host store, several copies at a time. It decides nothing.
 #pragma once
 
+#include "interposer/core/paging/host_store_client.hpp"
 #include "interposer/memory/flights.hpp"
 #include "interposer/memory/loader.hpp"
 #include "interposer/memory/mapper.hpp"
@@ -12,7 +13,7 @@ namespace gpuswap::shim {
 // bytes are where its place says, and the next call goes on from there.
 class Pager {
  public:
-  Pager(Backend& backend, Contexts& contexts, const Gate& gate, ChunkTable& table, HostStore& store,
+  Pager(Backend& backend, Contexts& contexts, const Gate& gate, ChunkTable& table, HostStoreClient& store,
         Loader& loader, Doorbell& doorbell)
       : backend_(backend),
         contexts_(contexts),
@@ -38,11 +39,16 @@ class Pager {
   [[nodiscard]] bool copying() const { return flights_.any(); }
   void use_fingerprints(bool on) { fingerprints_ = on; }
 
-  // Gives back the pieces that hold nothing: all, or only those of chunks that will not be parked.
-  Result<void> trim(bool keep_spares);
-  Result<void> drop_piece(Chunk& chunk);
-  Result<void> unpin_all();
-  // Gives back all that retired regions hold, and with the last piece all else that is pinned.
+  // Gives back the buffers that hold nothing: all, or only those of chunks that will not be parked.
+  void trim(bool keep_spares);
+  // For a chunk that has none. `ahead` says that no copy waits for it.
+  void ask_for_buffer(Chunk& chunk, bool ahead);
+  void drop_buffer(Chunk& chunk);
+  // How many requests for buffers the daemon has refused.
+  [[nodiscard]] std::uint64_t refusals() const { return refusals_; }
+  // Works towards having no host memory registered, and returns whether that is so.
+  Result<bool> unpin_all();
+  // Gives back all that retired regions hold, and with the last buffer all else that is pinned.
   Result<void> sweep();
 
   // Copies from wherever the bytes are, without waking anything.
@@ -50,36 +56,41 @@ class Pager {
 
   // The context's streams, events and pins have gone with it.
   void context_destroyed(Context context);
-  // Withdraws the requests for pieces that have not been answered.
-  void stop_asking();
+  // Withdraws the requests for buffers that have not been answered: all, or all that a copy waited for.
+  void stop_asking(bool keep_speculative = false);
 
   [[nodiscard]] std::uint64_t swapped_in() const { return swapped_in_; }
   [[nodiscard]] std::uint64_t swapped_out() const { return swapped_out_; }
 
  private:
   Result<std::shared_ptr<Lane>> lane_for(const Chunk& chunk);
-  Result<void> start_copy(Chunk& chunk, Place destination);
-  // Gets pieces for chunks on the device and starts their copies, while `more` is true of the stages so far.
-  Result<void> copy_out(Device device, Place destination,
-                        const std::function<bool(std::initializer_list<Stage>)>& more);
+  Result<void> register_next(Device device);
+  // Returns whether its buffer was registered. If not, that is hurried.
+  Result<bool> start_copy(Chunk& chunk, Place destination);
+  // The first few chunks of a stage, which are the next to be copied.
+  [[nodiscard]] std::vector<Chunk*> next_in(Device device, Stage stage) const;
+  void buffer_arrived(Chunk& chunk, const Result<BufferGrant>& reply);
+  // Both are for chunks on the device, and go on while `wanted`.
+  Result<void> start_copies_out(Device device, Place destination, const std::function<bool()>& wanted);
+  Result<void> ask_for_buffers(Device device, const std::function<bool()>& wanted);
   // If the program has been through the gate, no chunk is clean any more.
   void follow_epoch();
-  void ask_for_piece(Chunk& chunk);
   Result<void> dismantle(Region& region);
 
   Backend& backend_;
   Contexts& contexts_;
   const Gate& gate_;
   ChunkTable& table_;
-  HostStore& store_;
+  HostStoreClient& store_;
   Loader& loader_;
   Doorbell& doorbell_;
   Mapper mapper_{backend_, table_};
   Fingerprinter fingerprinter_{backend_};
   Flights flights_{backend_, gate_, fingerprinter_};
   bool fingerprints_ = false;
-  std::map<std::uint64_t, Chunk*> asking_;  // by the offset asked for
-  std::optional<Error> refusal_;            // of a piece, until park reports it
+  std::map<BufferId, Chunk*> asking_;
+  std::optional<Error> refusal_;  // of a buffer, until park reports it
+  std::uint64_t refusals_ = 0;
   std::uint64_t epoch_ = 0;
   std::uint64_t swapped_in_ = 0;
   std::uint64_t swapped_out_ = 0;

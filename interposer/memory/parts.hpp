@@ -1,6 +1,7 @@
 // The parts of a session that its methods and its background thread share, under `monitor`.
 #pragma once
 
+#include "interposer/core/paging/preparer.hpp"
 #include "interposer/memory/activity.hpp"
 #include "interposer/memory/overflow.hpp"
 #include "interposer/memory/pools.hpp"
@@ -28,12 +29,13 @@ struct Parts {
   Activity activity{gate, contexts};
   Heap heap;
   Pools pools{backend};
-  HostStore store{backend, link};
+  HostStoreClient store{backend, link, doorbell};
   DiskStore disk{link};
   ChunkTable table{backend.device_count()};
   Mapper mapper{backend, table};
   Loader loader{backend, contexts, table, doorbell};
   Pager pager{backend, contexts, gate, table, store, loader, doorbell};
+  Preparer preparer{backend, contexts, table, pager};
   Spiller spiller{link, gate, table, pager, disk, doorbell};
   Overflow overflow{backend, contexts, table, heap, pager};
   Ties ties;

@@ -16,6 +16,8 @@ namespace {
 
 constexpr Duration later_connect_timeout = 300ms;  // frameworks retry initialisation; one long wait is enough
 constexpr Duration longest_sweep = 1s;             // for copies in flight to land
+// After that the registrar is waiting for a kernel, and has long since done what could disturb a capture.
+constexpr Duration registrar_timeout = 1s;
 
 std::string digest_of_program() {
   struct stat file {};
@@ -94,10 +96,11 @@ std::pair<Hello, int> Session::introduce() {
   }
   for (const auto& [address, region] : parts_.table.regions()) {
     for (const Chunk& chunk : region.chunks) {
-      if (chunk.piece) hello.pieces.push_back(chunk.piece->extent);
+      if (chunk.buffer && chunk.buffer->granted())
+        hello.buffers.push_back({chunk.buffer->id, chunk.buffer->extents});
     }
   }
-  hello.store_end = parts_.store.end();
+  parts_.store.describe(hello);
   hello.report = mover_.take_report();
   return {std::move(hello), parts_.store.fd()};
 }
@@ -118,6 +121,14 @@ Result<void> Session::welcomed(const Welcome& welcome, Fd store) {
 void Session::received(const Message& message) {
   if (const auto* order = std::get_if<Order>(&message)) mover_.obey(*order);
   if (const auto* give_up = std::get_if<GiveUp>(&message)) mover_.give_up(out_of_memory(give_up->reason));
+  if (const auto* offer = std::get_if<OfferPages>(&message)) {
+    std::optional<Context> context;
+    for (Device device = 0; device < parts_.table.device_count(); ++device) {
+      if (parts_.backend.uuid(device) == offer->gpu) context = parts_.contexts.any_on(device);
+    }
+    parts_.store.take_offer(offer->extents, context);
+    parts_.doorbell.ring();
+  }
   if (const auto* borrow = std::get_if<Borrow>(&message)) lend(*borrow);
   if (const auto* request = std::get_if<GetSites>(&message)) tell_sites(*request);
   if (const auto* measure = std::get_if<Measure>(&message))
@@ -196,6 +207,7 @@ void Session::add_context(Context context, Device device) {
 
 void Session::destroy_context(const std::function<std::optional<Context>()>& destroy) {
   Lock lock(parts_.monitor.mutex);
+  parts_.store.await_driver(lock, parts_.monitor.changed, never);
   parts_.contexts.await_synchronisers();
   const std::optional<Context> gone = destroy();
   if (!gone) return;
@@ -210,7 +222,11 @@ Result<bool> Session::empty_context(Context context, Device device) {
   Lock lock(parts_.monitor.mutex);
   GPUSWAP_TRY(finish_work(lock, std::nullopt));
   free_all_in(lock, context);
-  parts_.monitor.changed.wait_for(lock, longest_sweep, [this] { return parts_.table.retired().empty(); });
+  parts_.store.unregister_all(context);
+  parts_.doorbell.ring();
+  parts_.monitor.changed.wait_for(lock, longest_sweep, [&] {
+    return parts_.table.retired().empty() && !parts_.store.registrations().has_any_in(context);
+  });
   const auto is_there = [device](const auto& entry) { return entry.second.device == device; };
   return opened_.empty() && std::ranges::none_of(parts_.table.regions(), is_there);
 }
@@ -245,7 +261,8 @@ Result<void> Session::allow_peer(Device owner, Device accessor) {
 }
 
 bool Session::open_capture(const CaptureKey& key, Context context) {
-  const Lock lock(parts_.monitor.mutex);
+  Lock lock(parts_.monitor.mutex);
+  parts_.store.await_driver(lock, parts_.monitor.changed, Clock::now() + registrar_timeout);
   return parts_.contexts.open_capture(key, context);
 }
 

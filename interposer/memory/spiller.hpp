@@ -1,4 +1,4 @@
-// Has the daemon copy parked chunks to disk, and then gives their pieces back. It decides nothing.
+// Has the daemon copy parked chunks to disk, and then gives their buffers back. It decides nothing.
 #pragma once
 
 #include "interposer/memory/pager.hpp"
@@ -20,7 +20,7 @@ class Spiller {
 
  private:
   void ask(const Chunk& chunk);
-  Result<void> commit(Address address, std::uint64_t piece, std::uint64_t epoch, const Message& reply);
+  Result<void> commit(Address address, BufferId buffer, std::uint64_t epoch, const Message& reply);
 
   Link& link_;
   const Gate& gate_;
@@ -28,7 +28,7 @@ class Spiller {
   Pager& pager_;
   DiskStore& disk_;
   Doorbell& doorbell_;
-  std::map<std::uint64_t, Bytes> asked_;  // by the offset of the piece
+  std::map<BufferId, Bytes> asked_;
   bool refused_ = false;
 };
 

@@ -21,7 +21,7 @@ Bytes host_needed(const GpuState& gpu, Bytes allocated, Bytes usable) {
 
 // A chunk on its way to disk is in both places.
 Bytes backing(const NodeState& node) {
-  return node.host_budget + at_least_zero(node.disk.secured - node.largest_chunk());
+  return node.host_budget - node.host_frozen + at_least_zero(node.disk.secured - node.largest_chunk());
 }
 
 // Of those that have to fit the card.
@@ -55,7 +55,7 @@ Bytes host_alone_needed(const NodeState& node, std::size_t gpu) {
 }
 
 Bytes host_alone_left_for(const NodeState& node, std::size_t gpu) {
-  Bytes left = node.host_budget;
+  Bytes left = node.host_budget - node.host_frozen;
   for (std::size_t other = 0; other < node.gpus.size(); ++other) {
     if (other != gpu) left -= host_alone_needed(node, other);
   }
@@ -157,7 +157,7 @@ Result<void> admit_allocation(const NodeState& node, std::size_t gpu, const Hold
 }
 
 Bytes disk_needed(const NodeState& node, std::size_t gpu, Bytes more) {
-  Bytes needed = 0_B - node.host_budget;
+  Bytes needed = node.host_frozen - node.host_budget;
   for (std::size_t index = 0; index < node.gpus.size(); ++index) {
     const GpuState& card = node.gpus[index];
     needed +=

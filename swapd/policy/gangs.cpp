@@ -79,9 +79,9 @@ SessionState Gangs::merge(const Members& members) const {
       const Holding& part = own.gpus[gpu];
       // Overflow takes the whole card, so it is for a member that has the card to itself.
       if (part.allocated.positive()) sum.can_overflow = part.can_overflow && !sum.allocated.positive();
-      for (const auto field :
-           {&Holding::allocated, &Holding::resident, &Holding::committed, &Holding::parked,
-            &Holding::overflow, &Holding::overflow_committed, &Holding::on_disk, &Holding::clean})
+      for (const auto field : {&Holding::allocated, &Holding::resident, &Holding::committed, &Holding::parked,
+                               &Holding::overflow, &Holding::overflow_committed, &Holding::on_disk,
+                               &Holding::clean, &Holding::buffered})
         sum.*field += part.*field;
       sum.guarantee = part.guarantee;
       gang.turn.whole = gang.turn.whole && !part.parked.positive();

@@ -14,7 +14,7 @@ Result<void> admit_within_share(const NodeState& node, const SessionState& sessi
 // What will be left of it when the plan's evictions are done, which may be less than nothing.
 Bytes share_left(const NodeState& node, const Plan& plan, const SessionState& session);
 
-// What is left of it beside all the pieces that they have now, spare ones too.
+// What is left of it beside all the buffers that they have now, spare ones too.
 Bytes share_unstored(const NodeState& node, const SessionState& session);
 
 }  // namespace gpuswap::policy

@@ -17,14 +17,8 @@ Instant last_step_at(const SessionState& session) {
   return session.turn.pace == Pace::idle ? later(session.idle_since(), session.idle.hibernate_after) : never;
 }
 
-Bytes sum(const SessionState& session, Bytes Holding::*field) {
-  Bytes total;
-  for (const Holding& held : session.gpus) total += held.*field;
-  return total;
-}
-
 Bytes in_store(const SessionState& session) {
-  return sum(session, &Holding::parked) - sum(session, &Holding::on_disk);
+  return session.sum(&Holding::parked) - session.sum(&Holding::on_disk);
 }
 
 class Ladder {
@@ -93,7 +87,7 @@ Bytes Ladder::leaving(Index session) const {
 }
 
 Bytes Ladder::on_host(Index session) const {
-  return in_store(node_.sessions[session]) + sum(node_.sessions[session], &Holding::overflow);
+  return in_store(node_.sessions[session]) + node_.sessions[session].sum(&Holding::overflow);
 }
 
 // Beyond the host memory that it has now.
@@ -120,11 +114,11 @@ Bytes Ladder::spill(Index index, Bytes held, Bytes most, bool last_resort) {
   const SessionState& session = node_.sessions[index];
   Decision& decision = plan_.decisions[index];
   const bool off_card =
-      decision.action != Action::fill && sum(session, &Holding::resident) <= held - on_host(index);
-  const bool displaced = decision.action == Action::hold && sum(session, &Holding::parked).positive();
+      decision.action != Action::fill && session.sum(&Holding::resident) <= held - on_host(index);
+  const bool displaced = decision.action == Action::hold && session.sum(&Holding::parked).positive();
   const bool overflow_too = off_card || (last_resort && displaced);
   held = std::min(held, decision.host_limit.value_or(held));
-  Bytes moved = std::min(most, held - (overflow_too ? 0_B : sum(session, &Holding::overflow)));
+  Bytes moved = std::min(most, held - (overflow_too ? 0_B : session.sum(&Holding::overflow)));
   if (moved > disk_room_) moved = disk_room_ - node_.largest_chunk() + granule;  // it moves whole chunks
   if (session.silent || !moved.positive()) return 0_B;
   decision.host_limit = held - moved;
@@ -138,7 +132,7 @@ void Ladder::relieve() {
   Bytes excess = slack() - node_.host_budget;
   Bytes to_come;
   for (const Index session : order_) {
-    excess += in_store(node_.sessions[session]) + sum(node_.sessions[session], &Holding::overflow_committed);
+    excess += in_store(node_.sessions[session]) + node_.sessions[session].sum(&Holding::overflow_committed);
     to_come += overflow_to_come(session);
   }
   const auto wanted = [&](Index session) { return arriving(session) ? excess : excess + to_come; };
@@ -167,7 +161,7 @@ void Ladder::hibernate(Index index) {
   if (has_come(timetable_.hibernates_at(session)))
     spill(index, on_host(index) + leaving(index), largest_size);
   if (session.turn.pace != Pace::idle) return;
-  const bool off_card = !(sum(session, &Holding::committed) + sum(session, &Holding::overflow)).positive();
+  const bool off_card = !(session.sum(&Holding::committed) + session.sum(&Holding::overflow)).positive();
   const bool stays_away = session.released && now_ >= session.expected_until();
   decision.release_context =
       stays_away || (has_come(timetable_.releases_at(session)) && off_card && !decision.host_limit);
@@ -201,7 +195,7 @@ void Ladder::write_back(Index index) {
   if (session.turn.pace != Pace::idle || decision.action == Action::evict || !plan_.keep_spares ||
       !contended(index) || slows_a_wake(index))
     return;
-  const Bytes needed = at_least_zero(sum(session, &Holding::resident) + in_store(session) - session.stored);
+  const Bytes needed = at_least_zero(session.sum(&Holding::resident) + in_store(session) - session.stored);
   const Bytes room =
       std::min(plan_.host_spare, share_unstored(node_, session) - writing_back_[session.tenant]);
   if (needed > room || !has_come(later(session.turn.since, session.idle.write_back_after))) return;

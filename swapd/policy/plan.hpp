@@ -34,6 +34,10 @@ struct Decision {
   std::optional<Bytes> host_limit;  // what it has on the host beyond this is to go to disk
   bool release_context = false;
   bool keep_spares = true;
+  // By GPU, or empty: how much of its memory there is to get host buffers. Nothing where no eviction is
+  // likely.
+  std::vector<std::optional<Bytes>> prepare;
+  Bytes cache_limit;  // what it may keep registered beyond its own buffers
 };
 
 struct Plan {
@@ -42,6 +46,9 @@ struct Plan {
   Instant revisit = never;  // when the plan may change although the state has not
   Bytes host_spare;         // what is left of the host budget when every swap has what it may need
 };
+
+// Every session, those that lose least by an eviction first.
+[[nodiscard]] std::vector<Index> eviction_order(const NodeState& node);
 
 // The same state gives the same plan, and a plan that is half carried out leads to the rest of itself.
 [[nodiscard]] Plan make_plan(const NodeState& node, Instant now);

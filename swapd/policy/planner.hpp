@@ -92,6 +92,7 @@ class Planner {
     return std::max(tallies_[gpu].parked, tallies_[gpu].capacity.host_needed);
   }
   [[nodiscard]] Bytes host_unclaimed() const;
+  [[nodiscard]] Bytes leaving_with_buffers(Index gpu) const;
   void evict(Index session, Index gpu, Bytes bytes);
   void evict_from(Index gpu, Bytes bytes, const Filter& filter);
   void revisit(Instant at) { plan_.revisit = at > now_ ? std::min(plan_.revisit, at) : plan_.revisit; }
@@ -101,7 +102,7 @@ class Planner {
   const Timetable timetable_{node_};
   const Guarantees guarantees_{node_, capacities(node_), now_};
   std::vector<Tally> tallies_;
-  std::vector<Index> victims_;  // every session, those that lose least by an eviction first
+  const std::vector<Index> victims_ = eviction_order(node_);
   Plan plan_;
 };
 

@@ -37,6 +37,15 @@ struct Holding {
   Bytes on_disk;
   Bytes clean;
   Bytes guarantee;  // what its tenant has for the swappable memory of all their sessions
+  Bytes buffered;   // the part of `resident` that has a host buffer
+};
+
+// The host store that a session uses.
+struct StoreState {
+  std::uint64_t id = 0;          // the same for all that share it
+  Bytes free;                    // its pages that are in no buffer
+  bool awaits_budget = false;    // this session has a request that waits for the host budget
+  bool must_drop_cache = false;  // some of its pages are of no use until nobody has them registered
 };
 
 // How long a session is idle before each step of the ladder. Any may be `forever`.
@@ -64,9 +73,16 @@ struct SessionState {
   bool prefetching = false;            // and it has neither worked nor been whole since
   bool to_disk = false;                // somebody asked for it to hibernate
   bool released = false;               // its contexts are checkpointed, or have been ordered to be
-  Bytes stored;                        // the pieces of its host store
+  Bytes stored;                        // its host buffers
   std::optional<Bytes> host_share;     // its tenant's, for all of their sessions
+  StoreState store;
 
+  // One field of its holdings, added up over the GPUs.
+  [[nodiscard]] Bytes sum(Bytes Holding::*field) const {
+    Bytes total;
+    for (const Holding& held : gpus) total += held.*field;
+    return total;
+  }
   // An announcement counts as use, but for turns.
   [[nodiscard]] Instant idle_since() const { return std::max(turn.since, announced); }
   // A cell may take a while to get to its first GPU call.
@@ -79,14 +95,25 @@ struct DiskState {
   Bytes secured;  // allocated on the disk, used or not
 };
 
+// All of the machine's memory, and what its programs could still get.
+struct MachineMemory {
+  Bytes total;
+  Bytes available = largest_size;
+};
+
 struct NodeState {
   std::vector<GpuState> gpus;
   std::vector<SessionState> sessions;
   Bytes host_budget;
   Bytes host_used;          // by the stores, and committed to overflow
-  bool host_short = false;  // a request for a piece is waiting for budget
+  bool host_short = false;  // a request for a buffer is waiting for budget
   DiskState disk;
   bool release_contexts = false;
+  Bytes host_reusable;  // the part of `host_used` that is in no buffer, and goes when it is needed
+  Bytes host_frozen;    // the part that holds no data, and that stopped processes keep pinned
+  bool prepare_buffers = false;
+  bool expects_newcomers = false;  // even on a card that has one session
+  MachineMemory machine;
 
   [[nodiscard]] Bytes largest_chunk() const {
     Bytes largest;

@@ -60,7 +60,7 @@ BAD_FRAMES = [
     (framed(b"[" * 100_000), "nests"),
     (framed(b"[]"), "must be an object"),
     (framed(b'{"type": "ping"}'), "protocol version 0"),
-    (message("ping", version=2), "protocol version 2"),
+    (message("ping", version=3), "protocol version 3"),
     (message("explode"), "unknown type 'explode'"),
     (message("allocate", bytes=-1), "allocate: bytes: must be a size"),
     (message("allocate", bytes=1 << 63), "allocate: bytes: must be a size"),

@@ -186,13 +186,15 @@ def test_any_one_driver_call_on_the_way_to_disk_or_back_can_fail(node, step):
         node.hibernate(program) if step == "hibernate" else program.run(
             "attempt('cuMemsetD8_v2', data.address, 0, 0)"
         )
+        if step == "hibernate":
+            wait_until(lambda: program.run("live()['registrations']") == 0, "its pages are unregistered")
         fired = program.run("fired = failure_fired(); fail_nth('*', 0, 0); fired")
         program.run("data.check()")
         if not fired:
             break
     assert n > 5
     program.run("data.free()")
-    assert program.run("live()") == NOTHING
+    wait_until(lambda: program.run("live()") == NOTHING, "it has given everything back")
     wait_until(lambda: node.disk_bytes(node.daemon) == 0, "the disk is free")
 
 
@@ -273,11 +275,11 @@ def test_reclaim_says_what_the_disk_budget_does_not_allow(machine):
     program.run("data.check()")
 
 
-def test_a_client_can_spill_only_its_own_pieces(node):
+def test_a_client_can_spill_only_its_own_buffers(node):
     program = node.holder(4 * MiB)
     node.hibernate(program)
     with node.connect() as connection:
         wire.ask(connection, "hello")
-        assert "no piece at offset 0" in wire.ask(connection, "spill", offset=0)["message"]
+        assert "it has no buffer 0" in wire.ask(connection, "spill", offset=0)["message"]
         wire.ask(connection, "drop_spill", file=1, offset=0)
     program.run("data.check()")

@@ -119,10 +119,7 @@ class Step:
         gpu, everyone = status["gpus"][0], [self.program, *self.bystanders]
         on_disk = sum(map(self.node.disk_bytes, [self.node.daemon, self.program]))
         return (
-            gpu["allocated_bytes"]
-            == status["host"]["used_bytes"]
-            == sum(map(store_bytes, everyone))
-            == others
+            gpu["allocated_bytes"] == status["host"]["used_bytes"] == store_bytes(*everyone) == others
             and gpu["device_bytes"] == status["disk"]["used_bytes"] == 0
             and on_disk == status["disk"]["reserved_bytes"] // MiB * MiB
             and not any(self.program.run("live()").values())
@@ -143,6 +140,17 @@ class Register(Step):
         super().prepare()
         self.until(lambda: self.reclaim(to_disk=True), "it is on disk")
         super().finish()
+
+
+class RegisterInAContainer(Register):
+    """It shares no store with the bystander, so the daemon has to make one."""
+
+    def prepare(self):
+        self.program.kill()
+        self.until(lambda: not self.session(), "the last one has gone")
+        (socket,) = self.node.json("tenant", "attach")
+        self.program = self.node.program(env={"GPUSWAP_DIR": socket["folder"]})
+        self.program.run("driver()")
 
 
 class RegisterAgainEmpty(Step):
@@ -249,15 +257,15 @@ class Promote(Step):
 
 # With the calls that must be among those that fail, in the client and in the daemon.
 STEPS = {
-    Register: ("pthread_create connect descriptor", "accept4 epoll_ctl memfd_create sendmsg"),
+    Register: ("pthread_create connect descriptor", "accept4 epoll_ctl open sendmsg"),
     RegisterAgainEmpty: ("connect sendmsg", "accept4 descriptor"),
     RegisterAgainParked: ("connect sendmsg", "descriptor fstat"),
     Allocate: ("sendmsg recvmsg", "sendmsg recvmsg"),
-    Evict: ("mmap recvmsg", "fallocate sendmsg"),
+    Evict: ("mmap pthread_create recvmsg", "fcntl madvise mmap sendmsg"),
     Wake: ("sendmsg recvmsg", "sendmsg recvmsg"),
     Promote: ("openat", "recvmsg"),
-    WriteBack: ("mmap", "fallocate"),
-    Hibernate: ("munmap descriptor", "open pread pwrite fdatasync"),
+    WriteBack: ("mmap pthread_create", "fcntl madvise"),
+    Hibernate: ("munmap descriptor", "fallocate open pread pwrite fdatasync"),
     WakeFromDisk: ("pthread_create mmap pread", "sendmsg"),
 }
 
@@ -274,6 +282,8 @@ CASES = [
     for fate in FATES
     if fate != "stops" or (victim == "client" and kind in STOPPED_IN)
 ]
+STEPS[RegisterInAContainer] = ("", "memfd_create ftruncate")
+CASES.append(pytest.param(RegisterInAContainer, "daemon", "fails", marks=pytest.mark.nvidia_only))
 
 
 @pytest.mark.parametrize(("kind", "victim", "fate"), CASES)
@@ -321,11 +331,11 @@ def test_nothing_is_lost_and_everything_is_given_back(new_machine, record_proper
 NOT_FAILED = {
     # With the arguments that they are given, they cannot fail or it makes no difference.
     *"clock_gettime close epoll_wait geteuid getpid getrlimit ioctl nanosleep shutdown timerfd_settime umask".split(),
-    "stat",
+    *"sched_getaffinity sched_setaffinity stat".split(),
     # They come with common/files.cpp, and only the tools call them.
     *"fsync rename".split(),
     # They are for starting and reloading, for files that people write and for probes.
-    *"access bind chdir chmod dup2 epoll_create epoll_create1 eventfd flock fork inotify_init1 kill".split(),
+    *"access bind chdir chmod dup2 epoll_create epoll_create1 eventfd flock fork kill".split(),
     *"lchown listen mkdir pause pipe read rmdir sendto setrlimit setsid setxattr socketpair".split(),
     *"timerfd_create uname unlink waitid write".split(),
 }

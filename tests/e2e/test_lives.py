@@ -95,9 +95,7 @@ def test_the_daemon_can_die_in_the_middle_of_a_swap(new_machine):
         node.kill_daemon()
         node.start_daemon()
         program.result()
-    wait_until(
-        lambda: sum(map(store_bytes, programs)) == node.status()["host"]["used_bytes"], "the books agree"
-    )
+    wait_until(lambda: store_bytes(*programs) == node.status()["host"]["used_bytes"], "the books agree")
 
 
 def test_everything_of_a_killed_session_comes_back(node):

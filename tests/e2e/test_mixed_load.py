@@ -57,8 +57,6 @@ def test_threads_allocate_compute_and_free_through_reclaims_and_restarts(new_mac
         wait_until(
             lambda p=program: not any(p.run("live()").values()), "what was in flight is given back too"
         )
-    wait_until(
-        lambda: node.status()["host"]["used_bytes"] == sum(map(store_bytes, programs)) == 0, "stores empty"
-    )
+    wait_until(lambda: node.status()["host"]["used_bytes"] == store_bytes(*programs) == 0, "stores empty")
     assert node.status()["gpus"][0]["allocated_bytes"] == node.status()["gpus"][0]["device_bytes"] == 0
     wait_until(lambda: sum(map(node.disk_bytes, [node.daemon, *programs])) == 0, "the disk is free")

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import MiB
+from harness.machine import store_bytes
 from harness.notebook import Notebook
 
 NOTEBOOKS = 6
@@ -78,3 +79,44 @@ def test_with_gpuswap_they_hold_three_cards_and_every_result_equals_the_cpus(new
     assert node.hbm_used() - (gpu["total_bytes"] - node.card) < node.card * (0.6 if node.real else 0.25)
     notebooks[0].run(WORK)
     assert not any("gpuswap" in notebook.errors_file.read_text() for notebook in notebooks)
+
+
+def smallest_budget_for(node, notebooks):
+    """Runs the notebooks once, to see what they allocate, and then empties them."""
+    for seed, notebook in enumerate(notebooks):
+        notebook.run(f"work = Workload({node.card // 2}, {seed}); work.step()")
+    together(notebooks, WORK)
+    allocated = node.status()["gpus"][0]["allocated_bytes"]
+    for notebook in notebooks:
+        node.park(notebook)  # so that each has loaded the fingerprint kernel
+    together(notebooks, "work.close()")
+    kept = node.status()["gpus"][0]["device_bytes"]
+    headroom = chunk = node.card // 32
+    room = node.card - headroom - (node.hbm_used() - kept)
+    return allocated - room + 2 * chunk
+
+
+@pytest.mark.emulator_only
+@pytest.mark.parametrize(
+    "open_notebooks", ["bindings", pytest.param("torch", marks=pytest.mark.heavy)], indirect=True
+)
+def test_they_do_so_from_a_cold_daemon_under_the_smallest_host_budget_that_admits_them(
+    new_machine, open_notebooks
+):
+    node = new_machine(card=384 * MiB).start_daemon()
+    notebooks = open_notebooks(node)
+    one_more = node.program()
+    one_more.run("start()")
+    budget = smallest_budget_for(node, notebooks)
+    node.restart_daemon(host_budget=f"{budget}B")
+
+    for seed, notebook in enumerate(notebooks):
+        notebook.run(f"work = Workload({node.card // 2}, {seed}); work.step()")
+    for notebook in notebooks:
+        notebook.run(WORK)
+        assert store_bytes(one_more) <= budget
+    together(notebooks, f"for _ in range(2): {WORK}")
+    assert node.status()["gpus"][0]["allocated_bytes"] >= 3 * node.card
+    assert not any("gpuswap" in notebook.errors_file.read_text() for notebook in notebooks)
+    assert one_more.run("code_of(lambda: allocate(2 * MiB))") == 2
+    assert "the host budget leaves" in one_more.errors()

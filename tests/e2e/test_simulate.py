@@ -51,6 +51,44 @@ def test_a_wait_is_the_time_that_the_bytes_take(machine):
     assert usual_waits(machine, TWO % ("never", "75%"))["gpuswap"] == pytest.approx(5 / 8 + 15 / 10, rel=0.02)
 
 
+def test_under_a_tight_budget_a_wait_is_the_time_that_the_host_takes(machine):
+    def wait(*lines, last=""):
+        scenario = TWO.replace("memory.headroom = 0", "\n".join(["memory.headroom = 0", *lines])) % (
+            "2s",
+            "0%",
+        )
+        return usual_waits(machine, scenario + last)["gpuswap"]
+
+    tight = "memory.host_budget = '22G'"
+    assert wait(tight, "host.page_supply = '2G/s'") == pytest.approx(20 / 2, rel=0.05)
+    slow_driver = "host = {registration = '4G/s', unregistration = '8G/s'}"
+    assert wait(tight, slow_driver) == pytest.approx(20 / 4 + 20 / 8, rel=0.05)
+    assert wait(tight, slow_driver, last="one_tenant = true") == pytest.approx(20 / 8, rel=0.05)
+
+
+@pytest.mark.parametrize(("prepare", "seconds"), [("auto", 20 / 8), ("off", 20 / 2)])
+def test_the_first_eviction_waits_for_pages_unless_they_were_prepared(machine, prepare, seconds):
+    scenario = f"memory.prepare = '{prepare}'\nhost.page_supply = '2G/s'" + TWO % ("never", "0%")
+    cells = json.loads(simulate(machine, scenario, "--cells").stdout)["results"][0]["cells"]
+    assert next(cell["wait_seconds"] for cell in cells if cell["wait_seconds"]) == pytest.approx(
+        seconds, rel=0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("link  40 GiB/s", "it is not JSON"),
+        ('{"link_in_bytes_per_second": 5}', "link_out_bytes_per_second is missing"),
+        ('{"link_in_bytes_per_second": "fast"}', "link_in_bytes_per_second: must be a size"),
+    ],
+)
+def test_a_file_of_speeds_that_doctor_did_not_write_is_refused_by_name(machine, text, complaint):
+    (machine.folder / "speeds.json").write_text(text)
+    refused = simulate(machine, "", "--speeds", machine.folder / "speeds.json", status=2).stderr
+    assert f"speeds.json: {complaint}" in refused and "doctor --speed --json" in refused
+
+
 def test_it_goes_up_until_the_target_is_missed_or_the_node_would_refuse(machine):
     scenario = "run = {length = '1h', runs = 1, target = '1m'}\nmemory.host_budget = '30G'"
     lines = simulate(machine, scenario).stdout.splitlines()

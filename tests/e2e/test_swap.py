@@ -96,7 +96,7 @@ def test_any_one_driver_call_of_a_swap_can_fail(new_machine, step, code):
     node.warm_up(program)
 
     def prepare():
-        program.run("fresh = Buffer(128); data.bump(); synchronize()")  # its chunk has no piece yet
+        program.run("fresh = Buffer(128); data.bump(); synchronize()")  # its chunk has no buffer yet
         if step == "wake":
             node.park(program)
 
@@ -110,7 +110,7 @@ def test_any_one_driver_call_of_a_swap_can_fail(new_machine, step, code):
     check = "data.check(); fresh.verify(); fresh.free()"
     assert fail_each_call(program, code, prepare, act, lambda: program.run(check)) > 20
     program.run("data.free()")
-    assert program.run("live()") == NOTHING
+    wait_until(lambda: program.run("live()") == NOTHING, "its pages are unregistered")
     wait_until(lambda: node.status()["host"]["used_bytes"] == store_bytes(program) == 0, "the store empties")
     assert node.status()["gpus"][0]["unmanaged_bytes"] == unmanaged
     assert node.session(program)["allocated_bytes"] == 0
@@ -160,7 +160,7 @@ def test_freeing_parked_memory_swaps_nothing_in_and_gives_everything_back(node):
     assert program.run("memory_info()") == [total, total]
     wait_until(lambda: node.status()["host"]["used_bytes"] == store_bytes(program) == 0, "the store empties")
     if not node.real:
-        assert program.run("live()") == NOTHING
+        wait_until(lambda: program.run("live()") == NOTHING, "its pages are unregistered")
     program.run("Buffer(MiB).check()")
 
 
@@ -237,7 +237,10 @@ def test_several_copies_are_in_flight_from_pinned_memory_at_once(new_machine):
     program.run("start(); allocate(64 * MiB)")
     node.spawn([GPUSWAP, "reclaim", "1"])
     wait_until(lambda: program.run("call_count('cuMemcpyDtoHAsync_v2')") == 4, "four copies are started")
-    assert program.run("live()['registrations'], live()['mappings']") == [4, 8]
+    wait_until(
+        lambda: program.run("live()['registrations']") == 8, "the next buffers are registered meanwhile"
+    )
+    assert program.run("call_count('cuMemcpyDtoHAsync_v2'), live()['mappings']") == [4, 8]
     assert node.session(program)["swapped_out_bytes"] == 0
 
 

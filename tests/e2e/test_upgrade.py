@@ -115,3 +115,21 @@ def test_sessions_and_quotas_of_the_old_release_carry_on_under_this_daemon(machi
     programs[0].run("data.bump(); synchronize()")
     wait_until(lambda: node.status()["observing"], "the node observes")
     programs[0].run("allocate(2 * MiB); data.check()")
+
+
+@needs_old_release
+def test_the_old_daemon_refuses_sessions_that_share_a_store_and_harms_neither(node):
+    programs = [node.holder(20 * MiB) for _ in range(2)]
+    for program in programs:
+        node.park(program)
+    node.kill_daemon()
+    node.start_daemon(program=old("gpuswapd"))
+    wait_until(lambda: "protocol version 2" in node.daemon_log.read_text(), "it refuses them")
+    for program in programs:
+        program.run("data.check()")
+    node.kill_daemon()
+    node.start_daemon()
+    for program in programs:
+        node.wait_for(program, allocated_bytes=20 * MiB)
+        node.park(program)
+        program.run("data.check()")

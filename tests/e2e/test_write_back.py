@@ -23,7 +23,7 @@ def test_evicting_a_session_that_is_written_back_copies_nothing(machine):
     assert (session["device_bytes"], session["swapped_out_bytes"], store_bytes(idle)) == (
         node.big,
         0,
-        node.big,
+        2 * node.big,  # the two share a store
     )
     copied = idle.run("link_bytes()")
     waker.run("data.check()")
@@ -32,13 +32,13 @@ def test_evicting_a_session_that_is_written_back_copies_nothing(machine):
 
 
 def test_nothing_is_written_back_on_a_card_that_holds_everyone_or_past_the_budget(machine):
-    node = machine.start_daemon(write_back_after="0", host_budget=f"{machine.part(0.4)}B")
+    node = machine.start_daemon(write_back_after="0", host_budget=f"{machine.part(0.4)}B", prepare="off")
     first = node.holder(node.big)
     wait_until(lambda: node.session(first)["idle_seconds"] > 0.3, "it has been idle for a while")
     assert store_bytes(first) == 0
     second = node.holder(node.big)
     wait_until(lambda: node.session(second)["idle_seconds"] > 0.3, "it has been idle for a while")
-    assert store_bytes(second) == 0
+    assert node.session(second)["buffered_bytes"] == 0
 
 
 @pytest.mark.parametrize("change", ["data.bump()", "call('cuGraphLaunch', graph, stream); data.bumps += 1"])
@@ -76,7 +76,7 @@ def test_memory_that_another_process_writes_is_never_clean(machine):
 
 
 def test_any_one_driver_call_of_a_write_back_can_fail(new_machine):
-    node, _, program = contended(new_machine("--context", "1M", card=24 * MiB))
+    node, parked, program = contended(new_machine("--context", "1M", card=24 * MiB))
     node.warm_up(program)
 
     def write_back():
@@ -95,7 +95,8 @@ def test_any_one_driver_call_of_a_write_back_can_fail(new_machine):
         program.run("data.verify()")
 
     assert fail_each_call(program, 999, prepare, write_back, check) > 20
-    program.run("data.free()")
+    for each in (parked, program):
+        each.run("data.free()")
     wait_until(
         lambda: not any(program.run("live()").values()) and not store_bytes(program), "all is given back"
     )

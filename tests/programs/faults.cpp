@@ -7,7 +7,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -109,9 +108,6 @@ int fallocate(int file, int mode, off_t at, off_t size) {
 int munmap(void* at, size_t size) { UNLESS_STRUCK(munmap, ENOMEM, at, size); }
 int madvise(void* at, size_t size, int advice) { UNLESS_STRUCK(madvise, EAGAIN, at, size, advice); }
 int lstat(const char* path, struct stat* facts) { UNLESS_STRUCK(lstat, ENOMEM, path, facts); }
-int inotify_add_watch(int file, const char* path, uint32_t mask) {
-  UNLESS_STRUCK(inotify_add_watch, ENOSPC, file, path, mask);
-}
 ssize_t pread(int file, void* to, size_t size, off_t at) { UNLESS_STRUCK(pread, EIO, file, to, size, at); }
 ssize_t pwrite(int file, const void* from, size_t size, off_t at) {
   UNLESS_STRUCK(pwrite, EIO, file, from, size, at);

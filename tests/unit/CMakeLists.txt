@@ -6,6 +6,7 @@ add_compile_options(-O0)
 add_executable(gpuswap-unit
   allowance_test.cpp
   balancer_test.cpp
+  base/extent_test.cpp
   capacity_test.cpp
   config_test.cpp
   fit_test.cpp
@@ -19,14 +20,19 @@ add_executable(gpuswap-unit
   meter_test.cpp
   occupancy_test.cpp
   plan_test.cpp
+  policy/host_buffers_test.cpp
   protocol_test.cpp
   quota_files_test.cpp
   quotas_test.cpp
   simulation_test.cpp
+  stores/host_stores_test.cpp
+  stores/page_supply_test.cpp
   stores_test.cpp
   timesheet_test.cpp
   turns_test.cpp
   units_test.cpp
+  wake_estimates_test.cpp
+  ${PROJECT_SOURCE_DIR}/tools/cli/wake_estimates.cpp
   wall_time_test.cpp
   wire_test.cpp)
 target_link_libraries(gpuswap-unit PRIVATE gpuswap_daemon gpuswap_fit gpuswap_memory nvidia_headers GTest::gmock_main rapidcheck)

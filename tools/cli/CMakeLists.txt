@@ -11,6 +11,7 @@ add_executable(gpuswap
   counters.cpp
   daemon_client.cpp
   doctor.cpp
+  doctor_speed.cpp
   drain.cpp
   fit.cpp
   jupyter.cpp
@@ -35,6 +36,7 @@ add_executable(gpuswap
   top.cpp
   top_view.cpp
   usage_sources.cpp
+  wake_estimates.cpp
   why.cpp
   workload.cpp)
 compile_in_batches(gpuswap)

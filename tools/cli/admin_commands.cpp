@@ -107,8 +107,17 @@ std::vector<Command> admin_commands() {
   const Option since{"--since", "TIME", "From then on: 7d, or 2027-01-31"};
   return {{"doctor",
            "Check the driver, the preload and the daemon, and say what to mend",
-           {{"--json", "", "Print JSON"}},
-           [](const Arguments& typed) { return doctor(typed.has("--json")); },
+           {{"--json", "", "Print JSON"},
+            {"--speed", "", "Measure the link, the page supply, registration and the disk instead"},
+            {"--size", "SIZE", "With --speed: say how long a wake of this size takes (40GiB)"},
+            {"--disk", "FOLDER", "With --speed: measure this folder's disk, and not the daemon's"}},
+           [](const Arguments& typed) -> Result<void> {
+             if (typed.has("--speed"))
+               return doctor_speed(typed["--size"], typed["--disk"], typed.has("--json"));
+             if (typed.has("--size") || typed.has("--disk"))
+               return bad_input("--size and --disk need --speed");
+             return doctor(typed.has("--json"));
+           },
            "It exits with 1 if it finds a problem, and with 0 for warnings alone."},
           quota_command(),
           group_command(),
@@ -116,10 +125,12 @@ std::vector<Command> admin_commands() {
           {"simulate",
            "Find how many notebooks a card will carry, with the daemon's policy in virtual time",
            {{"FILE", "", "The scenario, in TOML", true},
+            {"--speeds", "FILE", "What `gpuswap doctor --speed --json` printed, for the link and the host"},
             {"--json", "", "Print JSON"},
             {"--cells", "", "Print JSON, with every cell"}},
            [](const Arguments& typed) {
-             return simulate_scenario(*typed["FILE"], typed.has("--json"), typed.has("--cells"));
+             return simulate_scenario(*typed["FILE"], typed["--speeds"], typed.has("--json"),
+                                      typed.has("--cells"));
            }},
           {"history",
            "Show what was allocated, resident and computing over time",

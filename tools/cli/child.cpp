@@ -6,11 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 
 #include "common/locate.hpp"
+#include "common/text.hpp"
+#include "tools/cli/installation.hpp"
 
 namespace gpuswap::cli {
 
@@ -56,6 +59,15 @@ std::string Child::read_output(bool now) const {
     text.append(block.data(), length);
   }
   return text;
+}
+
+Result<std::string> output_of(const char* program, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), installation() / "bin" / program);
+  auto child = Child::start(std::move(arguments), Child::Errors::captured);
+  GPUSWAP_TRY(child);
+  std::string text(trim(child->read_output()));
+  std::ranges::replace(text, '\n', ' ');
+  return child->wait() ? Result<std::string>(text) : Error{text};
 }
 
 }  // namespace gpuswap::cli

@@ -29,4 +29,7 @@ class Child {
   int pid_;
 };
 
+// Runs one of our programs, each of which keeps its own deadline. What it printed is the value or the error.
+Result<std::string> output_of(const char* program, std::vector<std::string> arguments);
+
 }  // namespace gpuswap::cli

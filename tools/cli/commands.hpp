@@ -63,7 +63,8 @@ Result<void> export_history(const Text& since);
 Result<void> show_audit(const Text& name, const Text& since, const Text& last, bool json);
 Result<void> drain(const Text& reason, const Text& timeout, bool undo);
 Result<void> doctor(bool json);
-Result<void> simulate_scenario(const std::string& path, bool json, bool with_cells);
+Result<void> doctor_speed(const Text& size, const Text& disk, bool json);
+Result<void> simulate_scenario(const std::string& path, const Text& speeds_path, bool json, bool with_cells);
 
 struct ReclaimOptions {
   Text session;

@@ -12,21 +12,10 @@
 #include "tools/cli/child.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/daemon_client.hpp"
-#include "tools/cli/installation.hpp"
 #include "tools/cli/preload.hpp"
 
 namespace gpuswap::cli {
 namespace {
-
-// Runs one of our programs, each of which keeps its own deadline. What it printed is the value or the error.
-Result<std::string> output_of(const char* program, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), installation() / "bin" / program);
-  auto child = Child::start(std::move(arguments), Child::Errors::captured);
-  GPUSWAP_TRY(child);
-  std::string text(trim(child->read_output()));
-  std::ranges::replace(text, '\n', ' ');
-  return child->wait() ? Result<std::string>(text) : Error{text};
-}
 
 bool loads(const char* library) { return dlopen(library, RTLD_LAZY | RTLD_LOCAL) != nullptr; }
 

@@ -85,12 +85,24 @@ std::string json_of(const Way& way, int count, const Outcome& outcome, bool with
   return cat(json, ", \"cells\": [\n", join(cells, ",\n"), "]}");
 }
 
+Result<std::optional<MachineSpeeds>> read_speeds(const Text& path) {
+  if (!path) return std::optional<MachineSpeeds>();
+  const auto text = read_text_file(*path, 1_MiB);
+  GPUSWAP_TRY(text);
+  const auto speeds = parse_machine_speeds(*text);
+  if (speeds) return std::optional(*speeds);
+  return bad_input(
+      cat(*path, ": ", speeds.error().message, "; `gpuswap doctor --speed --json` prints such a file"));
+}
+
 }  // namespace
 
-Result<void> simulate_scenario(const std::string& path, bool json, bool with_cells) {
+Result<void> simulate_scenario(const std::string& path, const Text& speeds_path, bool json, bool with_cells) {
   const auto text = read_text_file(path, 1_MiB);
   GPUSWAP_TRY(text);
-  const auto scenario = simulate::parse_scenario(*text, path);
+  const auto speeds = read_speeds(speeds_path);
+  GPUSWAP_TRY(speeds);
+  const auto scenario = simulate::parse_scenario(*text, path, *speeds);
   GPUSWAP_TRY(scenario);
   const bool sweeps = scenario->counts.empty();
   std::vector<Row> rows{{"NOTEBOOKS"}};

@@ -6,16 +6,19 @@
 
 namespace gpuswap::probe {
 
-void* driver_function(const char* symbol) {
-  static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+void* function_in(void* library, const char* symbol) {
   // The C library's own, since /etc/ld.so.preload may have put the shim between us and the driver.
   static const auto look_up =
       reinterpret_cast<decltype(dlsym)*>(dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym"));
-  void* function = library != nullptr ? look_up(library, symbol) : nullptr;
-  if (function == nullptr)
-    throw Refusal(library != nullptr ? cat("the driver has no ", symbol) : "there is no libcuda.so.1",
-                  CUDA_ERROR_NOT_FOUND);
+  void* function = look_up(library, symbol);
+  if (function == nullptr) throw Refusal(cat("the driver has no ", symbol), CUDA_ERROR_NOT_FOUND);
   return function;
+}
+
+void* driver_function(const char* symbol) {
+  static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Refusal("there is no libcuda.so.1", CUDA_ERROR_NOT_FOUND);
+  return function_in(library, symbol);
 }
 
 void require(const char* call, CUresult result) {

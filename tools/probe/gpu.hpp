@@ -15,6 +15,7 @@ struct Refusal : std::runtime_error {
   CUresult code;
 };
 
+void* function_in(void* library, const char* symbol);
 void* driver_function(const char* symbol);
 void require(const char* call, CUresult result);
 

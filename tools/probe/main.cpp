@@ -1,5 +1,5 @@
 // gpuswap-probe: the self-tests of overflow, checkpoints and fingerprints. The daemon runs them, and so can a
-// person.
+// person. It also measures for `gpuswap doctor --speed`.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +15,7 @@
 #include "tools/probe/checkpoint_test.hpp"
 #include "tools/probe/fingerprint_test.hpp"
 #include "tools/probe/overflow_test.hpp"
+#include "tools/probe/speed_test.hpp"
 
 namespace gpuswap::probe {
 namespace {
@@ -74,17 +75,32 @@ void describe(const SelfTest& result, const char* other) {
   }
 }
 
+int print_speeds(const std::string& disk_folder) {
+  std::signal(SIGALRM, [](int) {
+    constexpr std::string_view complaint = "the driver or the disk does not answer\n";
+    _exit(write(STDERR_FILENO, complaint.data(), complaint.size()) < 0 ? 2 : 1);
+  });
+  alarm(4 * seconds_allowed);
+  const auto speeds = measure_speeds(disk_folder);
+  std::fprintf(speeds ? stdout : stderr, "%s\n",
+               (speeds ? to_json_text(*speeds) : speeds.error().message).c_str());
+  return speeds ? 0 : 1;
+}
+
 int run(std::vector<std::string> arguments) {
+  if (!arguments.empty() && arguments.front() == "--speed" && arguments.size() <= 2)
+    return print_speeds(arguments.size() == 2 ? arguments.back() : "");
   const bool for_daemon = std::erase(arguments, "--frame") > 0;
   const bool checkpoint = !arguments.empty() && arguments.front() == "--checkpoint";
   const bool fingerprints = !arguments.empty() && arguments.front() == "--fingerprint";
   if (arguments.size() > (checkpoint ? 2 : fingerprints ? 1 : 0)) {
     std::fputs(
-        "Usage: gpuswap-probe [--checkpoint [UUID] | --fingerprint]\n"
+        "Usage: gpuswap-probe [--checkpoint [UUID] | --fingerprint | --speed [FOLDER]]\n"
         "Tests whether a process can overflow the first GPU that CUDA shows. With --checkpoint, tests "
         "whether\n"
         "it can release its context there and get it back, on the GPU with that UUID if one is given.\n"
-        "With --fingerprint, tests the kernel that finds unchanged memory.\n",
+        "With --fingerprint, tests the kernel that finds unchanged memory.\n"
+        "With --speed, measures the link, host pages and the disk of FOLDER, and prints JSON.\n",
         stderr);
     return 2;
   }

@@ -56,6 +56,15 @@ Result<std::vector<int>> parse_counts(std::string_view text) {
   return counts;
 }
 
+// A driver that refuses to register spends no time on it. The cost is then in the link's rate.
+void take_speeds(const MachineSpeeds& measured, Scenario& scenario) {
+  scenario.link = std::min(measured.link_in, measured.link_out);
+  scenario.link_both_ways = std::clamp(measured.link_both_ways, scenario.link, scenario.link * 2);
+  scenario.host.page_supply = measured.page_supply;
+  scenario.host.registration = measured.registration.value_or(largest_size);
+  scenario.host.unregistration = measured.unregistration.value_or(largest_size);
+}
+
 Result<void> check(const Scenario& scenario) {
   const Bytes both = scenario.link_both_ways.value_or(scenario.link);
   const policy::GpuState card = scenario.card_for(1);
@@ -93,13 +102,21 @@ policy::GpuState Scenario::card_for(std::size_t notebooks) const {
           .chunk = policy::chunk_for(card)};
 }
 
-Result<Scenario> parse_scenario(std::string_view text, const std::string& source) {
+Result<Scenario> parse_scenario(std::string_view text, const std::string& source,
+                                const std::optional<MachineSpeeds>& measured) {
   Scenario scenario;
+  if (measured) take_speeds(*measured, scenario);
   const Keys keys{{"card.memory", into(parse_positive, scenario.card)},
                   {"card.context", into(parse_size, scenario.context)},
                   {"card.link", into(parse_rate, scenario.link)},
                   {"card.link_both_ways", into(parse_rate, scenario.link_both_ways)},
                   {"card.time_slicing", switch_into(scenario.time_slicing)},
+                  {"host.page_supply", into(parse_rate, scenario.host.page_supply)},
+                  {"host.registration", into(parse_rate, scenario.host.registration)},
+                  {"host.unregistration", into(parse_rate, scenario.host.unregistration)},
+                  {"host.calls", into(parse_duration, scenario.host.calls)},
+                  {"notebooks.one_tenant", switch_into(scenario.one_tenant)},
+                  {"memory.prepare", into(parse_auto_or_off, scenario.prepare_buffers)},
                   {"notebooks.count", into(parse_counts, scenario.counts)},
                   {"notebooks.smallest", into(parse_positive, scenario.smallest)},
                   {"notebooks.largest", into(parse_positive, scenario.largest)},
@@ -115,7 +132,10 @@ Result<Scenario> parse_scenario(std::string_view text, const std::string& source
                   {"run.length", into(parse_time, scenario.length)},
                   {"run.runs", into(parse_number, scenario.runs)},
                   {"run.target", into(parse_time, scenario.target)}};
-  GPUSWAP_TRY(read_keys(text, source, keys));
+  const auto written = read_keys(text, source, keys);
+  GPUSWAP_TRY(written);
+  if (written->contains("card.link") && !written->contains("card.link_both_ways"))
+    scenario.link_both_ways.reset();
   if (const auto sound = check(scenario); !sound) return sound.error().within(source);
   return scenario;
 }

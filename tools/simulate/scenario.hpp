@@ -1,6 +1,7 @@
 // A card and the notebooks that are to share it. docs/simulate.md explains each key.
 #pragma once
 
+#include "common/base/machine_speeds.hpp"
 #include "swapd/policy/state.hpp"
 
 namespace gpuswap::simulate {
@@ -11,6 +12,14 @@ struct Scenario {
   Bytes link = 40_GiB;                  // a second, one way
   std::optional<Bytes> link_both_ways;  // by default one and a half times that
 
+  // By default, 16 cores that make huge pages. The rates are for a second.
+  struct Host {
+    Bytes page_supply = 18_GiB;
+    Bytes registration = 14_GiB;
+    Bytes unregistration = 28_GiB;
+    Duration calls = 300us;  // the driver's, to move one chunk
+  } host;
+
   std::vector<int> counts;  // of notebooks; none for as many as the card carries
   Bytes smallest = 8_GiB;
   Bytes largest = 40_GiB;
@@ -19,9 +28,11 @@ struct Scenario {
   Duration cell_mean = 6s;
   Duration think_median = 30s;
   double duty = 0.05;
+  bool one_tenant = false;
 
   std::optional<Bytes> host_budget;  // by default there is enough
   std::optional<Bytes> headroom;
+  bool prepare_buffers = true;
   policy::IdleTimes idle;
 
   Duration length = 8h;
@@ -37,7 +48,9 @@ struct Scenario {
   [[nodiscard]] policy::GpuState card_for(std::size_t notebooks) const;
 };
 
-// An error names the source, and the line or the keys.
-Result<Scenario> parse_scenario(std::string_view text, const std::string& source);
+// `measured` takes the place of the defaults for the link and the host. An error names the source, and the
+// line or the keys.
+Result<Scenario> parse_scenario(std::string_view text, const std::string& source,
+                                const std::optional<MachineSpeeds>& measured = std::nullopt);
 
 }  // namespace gpuswap::simulate

@@ -1,8 +1,10 @@
-// Notebooks under the daemon's own policy. What stands in for the shims moves bytes at the link's rate.
+// Notebooks under the daemon's own policy. What stands in for the shims moves bytes at the rates of the link
+// and of the host.
 #include <cmath>
 
 #include "swapd/policy/capacity.hpp"
 #include "swapd/policy/plan.hpp"
+#include "tools/simulate/flows.hpp"
 #include "tools/simulate/notebooks.hpp"
 
 namespace gpuswap::simulate {
@@ -25,34 +27,38 @@ class Card {
  private:
   // What is known of a session beside the policy's state.
   struct Shim {
-    Bytes spare;  // on the card, with a piece that has what it held when it was last copied
+    Bytes stale;     // on the card, with a buffer that has what it held when it was last copied
+    Bytes prepared;  // on the card, with a buffer that holds nothing
     std::optional<Instant> waking_since;
-  };
-  // Bytes that are crossing the link.
-  struct Flow {
-    std::size_t session = 0;
-    enum { in, out, back } way = in;
-    Bytes left;
-    double cost = 1;  // the part of them that has to be copied
-    double rate = 0;
   };
 
   Holding& held(std::size_t session) { return node_.sessions[session].gpus.front(); }
+  [[nodiscard]] Bytes chunk() const { return node_.gpus.front().chunk; }
+  // How much of `wanted` can be had out of `available`.
+  [[nodiscard]] Bytes in_whole_chunks(Bytes wanted, Bytes available) const {
+    return wanted <= available ? wanted : round_down(available, chunk());
+  }
   void report();
   bool drop(std::size_t session, const Decision& decision, bool keep_spares);
-  void add_flow(std::size_t session, const Decision& decision, std::vector<Flow>& flows);
+  bool reuse(std::size_t session, Bytes wanted);
+  [[nodiscard]] Bytes to_copy_out(std::size_t session, const Decision& decision);
+  void add_flows(std::size_t session, const Decision& decision, std::vector<Flow>& flows);
+  [[nodiscard]] Bytes until_next_look(const Flow& flow);
   void move(const Flow& flow, Duration time);
 
   const Scenario& scenario_;
   Notebooks& notebooks_;
   policy::NodeState node_;
   std::vector<Shim> shims_{notebooks_.count()};
+  Bytes being_freed_;
 };
 
-// The day starts with the card as full as it can be.
+// The day starts with the card as full as it can be, and with no buffer for what is on it.
 Result<void> Card::admit() {
   node_ = {.gpus = {scenario_.card_for(notebooks_.count())},
-           .host_budget = scenario_.host_budget.value_or(largest_size)};
+           .host_budget = scenario_.host_budget.value_or(largest_size),
+           .prepare_buffers = scenario_.prepare_buffers,
+           .expects_newcomers = true};
   Bytes free = policy::room(node_.gpus.front());
   for (std::size_t index = 0; index < notebooks_.count(); ++index) {
     const Bytes size = notebooks_.size(index);
@@ -63,7 +69,8 @@ Result<void> Card::admit() {
         {.id = index + 1,
          .gpus = {{size, resident, resident, size - resident}},
          .turn = {.since = dawn - policy::quiet, .started = dawn - policy::quiet, .whole = resident == size},
-         .idle = scenario_.idle});
+         .idle = scenario_.idle,
+         .store = {.id = scenario_.one_tenant ? 0 : index}});
   }
   return {};
 }
@@ -71,7 +78,7 @@ Result<void> Card::admit() {
 // As the daemon takes in sessions' reports.
 void Card::report() {
   const Instant now = notebooks_.now();
-  node_.host_used = 0_B;
+  node_.host_used = being_freed_ + node_.host_reusable;
   for (std::size_t index = 0; index < notebooks_.count(); ++index) {
     policy::SessionState& session = node_.sessions[index];
     Shim& shim = shims_[index];
@@ -83,19 +90,24 @@ void Card::report() {
                     : whole                     ? Pace::running
                                                 : Pace::waiting,
                     whole, now);
-    if (session.turn.pace == Pace::running) shim.spare += std::exchange(held(index).clean, 0_B);
+    if (session.turn.pace == Pace::running) shim.stale += std::exchange(held(index).clean, 0_B);
     session.waking = shim.waking_since.has_value();
-    session.stored = held(index).parked + held(index).clean + shim.spare;
+    held(index).buffered = held(index).clean + shim.stale + shim.prepared;
+    session.stored = held(index).parked + held(index).buffered;
     node_.host_used += session.stored;
   }
 }
 
-// What takes no time: unmapping clean chunks, and giving back pieces. Returns whether there was any.
+// What takes no time: unmapping clean chunks, and returning buffers. Returns whether there was any.
 bool Card::drop(std::size_t session, const Decision& decision, bool keep_spares) {
   Holding& holding = held(session);
+  Shim& shim = shims_[session];
   if (decision.action != Action::evict || holding.resident <= decision.limits.front()) {
     if (keep_spares) return false;
-    return (std::exchange(holding.clean, 0_B) + std::exchange(shims_[session].spare, 0_B)).positive();
+    const Bytes returned = std::exchange(holding.clean, 0_B) + std::exchange(shim.stale, 0_B) +
+                           std::exchange(shim.prepared, 0_B);
+    (decision.cache_limit.positive() ? node_.host_reusable : being_freed_) += returned;
+    return returned.positive();
   }
   const Bytes bytes = std::min(holding.clean, holding.resident - decision.limits.front());
   holding.clean -= bytes;
@@ -104,32 +116,82 @@ bool Card::drop(std::size_t session, const Decision& decision, bool keep_spares)
   return bytes.positive();
 }
 
-void Card::add_flow(std::size_t session, const Decision& decision, std::vector<Flow>& flows) {
+// Takes pages that another session of the tenant has returned. They count as registered already.
+bool Card::reuse(std::size_t session, Bytes wanted) {
+  Shim& shim = shims_[session];
+  const Bytes taken =
+      in_whole_chunks(at_least_zero(wanted - shim.stale - shim.prepared), node_.host_reusable);
+  shim.prepared += taken;
+  node_.host_reusable -= taken;
+  return taken.positive();
+}
+
+Bytes Card::to_copy_out(std::size_t session, const Decision& decision) {
   const Holding& holding = held(session);
-  const Bytes spare = shims_[session].spare;
-  Flow flow{session};
+  if (decision.action == Action::evict) return at_least_zero(holding.resident - decision.limits.front());
+  return decision.write_back && decision.action == Action::hold ? holding.resident - holding.clean : 0_B;
+}
+
+void Card::add_flows(std::size_t session, const Decision& decision, std::vector<Flow>& flows) {
+  using Kind = Flow::Kind;
+  const Holding& holding = held(session);
+  const Shim& shim = shims_[session];
+  const auto add = [&](Flow flow) {
+    if (flow.fresh) flow.left = in_whole_chunks(flow.left, node_.host_budget - node_.host_used);
+    if (!flow.left.positive()) return;
+    if (flow.fresh) node_.host_used += flow.left;  // so that no other flow counts on the same room
+    flows.push_back(flow);
+  };
+  const Bytes leaving = to_copy_out(session, decision);
+  const Bytes ready = shim.stale + shim.prepared;
+  const Kind out = decision.action == Action::evict ? Kind::evict : Kind::write_back;
   if (decision.action == Action::fill) {
-    flow.left = std::min(holding.parked, decision.limits.front() - holding.resident);
+    add({session, Kind::wake, std::min(holding.parked, decision.limits.front() - holding.resident)});
+  } else if (!leaving.positive()) {
+    const Bytes target = decision.prepare.empty() ? 0_B : decision.prepare.front().value_or(0_B);
+    const bool running = node_.sessions[session].turn.pace == Pace::running;
+    add({session, running ? Kind::prepare_while_running : Kind::prepare_while_idle, target - holding.buffered,
+         true});
+  } else if (!ready.positive()) {
+    add({session, out, leaving, true});
   } else {
-    flow.way = decision.action == Action::evict ? Flow::out : Flow::back;
-    if (flow.way == Flow::out) flow.left = holding.resident - decision.limits.front();
-    if (flow.way == Flow::back && decision.write_back) flow.left = holding.resident - holding.clean;
-    flow.left = std::min(flow.left, spare.positive() ? spare : node_.host_budget - node_.host_used);
-    if (spare.positive()) flow.cost = std::max(fingerprint_cost, 1 - scenario_.unchanged);
+    const double cost = shim.stale.positive() ? std::max(fingerprint_cost, 1 - scenario_.unchanged) : 1;
+    add({session, out, std::min(leaving, shim.stale.positive() ? shim.stale : shim.prepared), false, cost});
+    if (out == Kind::evict && ready > chunk())
+      add({session, Kind::prepare_for_eviction, leaving - ready, true});
   }
-  if (flow.left.positive()) flows.push_back(flow);
+}
+
+// A waiter's limit rises with each chunk that leaves, and an eviction may wait for each that is freed.
+Bytes Card::until_next_look(const Flow& flow) {
+  if (flow.kind == Flow::Kind::wake) {
+    const Bytes least = std::min(held(flow.session).parked, chunk());
+    return scenario_.host_budget ? least : std::max(flow.left, least);
+  }
+  return flow.kind == Flow::Kind::evict || flow.kind == Flow::Kind::free ? std::min(flow.left, chunk())
+                                                                         : flow.left;
 }
 
 void Card::move(const Flow& flow, Duration time) {
   const Bytes bytes = std::min(
       flow.left, Bytes(std::llround(std::ceil(flow.rate * std::chrono::duration<double>(time).count()))));
   Holding& holding = held(flow.session);
-  Bytes& spare = shims_[flow.session].spare;
-  if (flow.way != Flow::in) spare = at_least_zero(spare - bytes);
-  if (flow.way != Flow::out) holding.clean += bytes;
-  const Bytes arrived = flow.way == Flow::in ? bytes : flow.way == Flow::out ? 0_B - bytes : 0_B;
-  holding.resident += arrived;
-  holding.parked -= arrived;
+  Shim& shim = shims_[flow.session];
+  if (flow.copies_out() && !flow.fresh) (shim.stale.positive() ? shim.stale : shim.prepared) -= bytes;
+  switch (flow.kind) {
+    case Flow::Kind::wake:
+      holding.resident += bytes;
+      holding.parked -= bytes;
+      holding.clean += bytes;
+      break;
+    case Flow::Kind::evict:
+      holding.resident -= bytes;
+      holding.parked += bytes;
+      break;
+    case Flow::Kind::write_back: holding.clean += bytes; break;
+    case Flow::Kind::free: being_freed_ -= bytes; break;
+    default: shim.prepared += bytes;
+  }
 }
 
 void Card::step() {
@@ -139,28 +201,26 @@ void Card::step() {
   bool changed = false;
   std::vector<Flow> flows;
   std::vector<bool> may_run(notebooks_.count());
+  if (std::ranges::none_of(plan.decisions, &Bytes::positive, &Decision::cache_limit))
+    being_freed_ += std::exchange(node_.host_reusable, 0_B);
+  if (being_freed_.positive()) flows.push_back({0, Flow::Kind::free, being_freed_});
   for (std::size_t index = 0; index < notebooks_.count(); ++index) {
     const Decision& decision = plan.decisions[index];
     std::optional<Instant>& waking_since = shims_[index].waking_since;
     waking_since =
         decision.wait == policy::Wait::waking ? waking_since.value_or(now) : std::optional<Instant>();
-    changed = drop(index, decision, plan.keep_spares) || changed;
-    add_flow(index, decision, flows);
+    changed =
+        drop(index, decision, plan.keep_spares) || reuse(index, to_copy_out(index, decision)) || changed;
+    add_flows(index, decision, flows);
     may_run[index] = node_.sessions[index].turn.whole && decision.action != Action::evict;
   }
 
   if (!changed) {
-    const auto going_in = std::ranges::count(flows, Flow::in, &Flow::way);
-    const auto going_out = std::ssize(flows) - going_in;
+    set_rates(flows, scenario_, chunk());
     Instant limit = plan.revisit;
-    for (Flow& flow : flows) {
-      flow.rate = scenario_.rate(going_in > 0 && going_out > 0) /
-                  static_cast<double>(flow.way == Flow::in ? going_in : going_out) / flow.cost;
-      // A waiter's limit rises with each chunk that leaves, and so it looks again only a chunk later.
-      const Bytes chunk = node_.gpus.front().chunk;
-      Bytes next = flow.way == Flow::out ? std::min(flow.left, chunk) : flow.left;
-      if (flow.way == Flow::in) next = std::max(next, std::min(held(flow.session).parked, chunk));
-      limit = std::min(limit, now + from_seconds(static_cast<double>(next.count()) / flow.rate) + 1ns);
+    for (const Flow& flow : flows) {
+      const double seconds = static_cast<double>(until_next_look(flow).count()) / flow.rate;
+      limit = std::min(limit, now + from_seconds(std::min(seconds, 1e7)) + 1ns);
     }
     const Duration time = notebooks_.advance(may_run, limit);
     for (const Flow& flow : flows) move(flow, time);

@@ -1,0 +1,54 @@
+// Answers sessions' messages about host buffers, and offers them pages to register ahead of need.
+#pragma once
+
+#include "swapd/gpus.hpp"
+#include "swapd/session.hpp"
+#include "swapd/stores/host_stores.hpp"
+
+namespace gpuswap {
+
+class BufferService {
+ public:
+  struct Caller {
+    Session& session;
+    RequestId request = 0;
+    Bytes session_limit;  // on its buffers
+    Bytes tenant_limit;   // on all of its tenant's host stores
+  };
+  // A reply to send now, or nothing if it comes later.
+  using Answer = Result<std::optional<Message>>;
+
+  BufferService(Server& server, HostStores& stores, const std::vector<Gpu>& gpus)
+      : server_(server), stores_(stores), gpus_(gpus) {}
+
+  // `passed` is the store that came with the hello, if any. Otherwise this returns one for the welcome to
+  // pass, and not -1.
+  Result<int> open(SessionId session, const HostStores::Owner& owner, const Hello& hello, Fd passed,
+                   Bytes tenant_limit);
+
+  Answer handle(const Caller& caller, const NeedBuffer& request);
+  Answer handle(const Caller& caller, const ReturnBuffer& request);
+  Answer handle(const Caller& caller, const ReleasePages& request);
+  Answer handle(const Caller& caller, const NeedPiece& request);
+  Answer handle(const Caller& caller, const ReturnPiece& request);
+
+  // If its order lets it keep pages registered: enough of its store for all that it has on the cards.
+  void offer_pages(const Session& session);
+
+ private:
+  Answer enqueue(const Caller& caller, HostStores::Request request);
+  // The GPU on which it has most.
+  [[nodiscard]] const Gpu& main_gpu(const Session& session) const;
+
+  Server& server_;
+  HostStores& stores_;
+  const std::vector<Gpu>& gpus_;
+};
+
+template <class Request>
+concept BufferRequest = requires(BufferService& service, const BufferService::Caller& caller,
+                                 const Request& request) {
+  service.handle(caller, request);
+};
+
+}  // namespace gpuswap
