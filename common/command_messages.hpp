@@ -10,7 +10,9 @@ struct Launch {
   static constexpr std::string_view type = "launch";
   std::optional<Bytes> quota;
   std::vector<std::string> gpus;  // indexes or UUIDs; none for all
-  GPUSWAP_FIELDS(FIELD(quota), FIELD(gpus))
+  std::uint64_t protocol = 1;     // the version that the command's shim needs of the daemon
+  [[nodiscard]] std::uint64_t version() const { return protocol; }
+  GPUSWAP_FIELDS(FIELD(quota), FIELD(gpus), FIELD(protocol))
 };
 
 // Asks for the least loaded GPU, for the sender to start on.

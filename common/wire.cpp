@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/json.hpp"
@@ -52,7 +53,8 @@ std::string encode(const Frame& frame) {
   const std::string text = std::visit(
       [&](const auto& message) {
         Heading heading{1, frame.id, std::string(message.type)};
-        if constexpr (requires { message.version(); }) heading.version = message.version();
+        if constexpr (requires { message.version(); })
+          heading.version = std::clamp<std::uint64_t>(message.version(), 1, protocol_version);
         return dump(write_object(heading, message), -1);
       },
       static_cast<const AnyMessage&>(frame.message));

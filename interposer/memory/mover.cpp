@@ -132,7 +132,7 @@ Result<void> Mover::move(bool evicting, Instant now) {
   // A context that has failed keeps these two failing. That must not hold up memory in the others.
   Result<void> outcome = pager.collect();
   const bool capturing = parts_.contexts.capturing();  // the driver may synchronise when it gives things back
-  if (auto swept = capturing ? Result<void>() : pager.sweep(); !swept) outcome = std::move(swept);
+  if (auto swept = capturing ? Result<void>() : pager.sweep(drained()); !swept) outcome = std::move(swept);
 
   // A trade that fails matters only if it has left a chunk unmapped.
   auto traded = parts_.overflow.trade(drained(), !evicting, now);

@@ -246,12 +246,14 @@ Result<void> Pager::dismantle(Region& region) {
   return {};
 }
 
-Result<void> Pager::sweep() {
+Result<void> Pager::sweep(const Drained* proof) {
   Result<void> outcome;
   for (const Address region : std::set(table_.retired())) {
     if (auto done = dismantle(table_.regions().at(region)); !done) outcome = std::move(done);
   }
-  if (store_.registrations().empty()) GPUSWAP_TRY(fingerprinter_.unpin_all());
+  // Unregistering may wait for running work, and this one is done under the session's lock.
+  if (store_.registrations().empty() && (proof != nullptr || table_.regions().empty()))
+    GPUSWAP_TRY(fingerprinter_.unpin_all());
   return outcome;
 }
 

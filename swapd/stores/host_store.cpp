@@ -10,6 +10,8 @@ namespace {
 // A process that exits closes its socket a moment before its store. One that is stopped may stay for days.
 constexpr Duration first_absent_backoff = 2ms;
 constexpr Duration max_absent_backoff = 1s;
+// A client can make its locks slow to read by setting very many. That gets one part in this many of our time.
+constexpr int lock_reading_slowdown = 100;
 
 Extents whole_store() { return {Extent::between(0, store_size)}; }
 
@@ -155,9 +157,11 @@ Instant HostStore::free_unheld(bool keep_free, Instant now) {
     if (absent_.total() > absent_before) absent_due_ = now + (absent_backoff_ = first_absent_backoff);
   }
   if (!absent_.empty() && now >= absent_due_) {
+    const Instant start = Clock::now();
     punch_unless_locked(absent_.list());
+    const Duration taken = Clock::now() - start;
     absent_backoff_ = std::clamp(absent_backoff_ * 2, first_absent_backoff, max_absent_backoff);
-    absent_due_ = now + absent_backoff_;
+    absent_due_ = now + std::max(absent_backoff_, taken * lock_reading_slowdown);
   }
   return absent_.empty() ? never : absent_due_;
 }

@@ -33,6 +33,7 @@ class Swap {
   // The driver's calls are all on one thread, since a registration would hold up those of any other.
   void run() {
     std::vector<std::jthread> threads;
+    threads.reserve(page_threads + 1);
     for (int thread = 0; thread < page_threads; ++thread) threads.emplace_back([this] { make_pages(); });
     threads.emplace_back([this] { free_pages(); });
     for (std::size_t index = 0; index < steps_ + copies_in_flight; ++index) {

@@ -133,3 +133,20 @@ def test_the_old_daemon_refuses_sessions_that_share_a_store_and_harms_neither(no
         node.wait_for(program, allocated_bytes=20 * MiB)
         node.park(program)
         program.run("data.check()")
+
+
+@needs_old_release
+def test_run_says_that_a_shared_daemon_is_too_old(machine):
+    node = machine.start_daemon(program=old("gpuswapd"))
+    assert "is older than this command; restart it" in node.cli("run", "--", "true", status=1).stderr
+    assert node.daemon.poll() is None
+
+
+@needs_old_release
+def test_run_replaces_a_personal_daemon_that_is_too_old_and_its_sessions_go_on(machine):
+    del machine.env["GPUSWAP_DIR"]
+    machine.env["XDG_RUNTIME_DIR"] = str(machine.folder)
+    programs = [old_holder(machine, machine.big) for _ in range(2)]
+    programs.append(machine.holder(machine.big))
+    for program in programs * 2:
+        program.run("data.check()")

@@ -97,6 +97,12 @@ void toml_limits(std::string_view text) {
 void config(std::string_view text) { accepted(parse_config(text, "file")); }
 void scenario(std::string_view text) { accepted(simulate::parse_scenario(text, "file")); }
 
+void speeds(std::string_view text) {
+  const auto measured = parse_machine_speeds(text);
+  if (accepted(measured))
+    require(accepted(simulate::parse_scenario("", "file", *measured)), "its speeds are refused");
+}
+
 void variables(std::string_view text) {
   for (const char* name :
        {"GPUSWAP_QUOTA", "GPUSWAP_OVERSIZE", "GPUSWAP_GPUS", "GPUSWAP_PRIORITY", "GPUSWAP_SHARES",
@@ -133,6 +139,7 @@ FuzzTargets all_targets() {
               {"toml_limits", toml_limits},
               {"config", config},
               {"scenario", scenario},
+              {"speeds", speeds},
               {"variables", variables},
               {"name", name}});
   return all;

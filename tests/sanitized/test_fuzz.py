@@ -45,6 +45,10 @@ SEEDS = {
     "toml_limits": by_line((TESTS / "formats/quotas_1.toml").read_text()),
     "config": by_line(uncommented("gpuswap.toml")),
     "scenario": by_line(uncommented("scenario.toml")),
+    "speeds": [
+        '{"link_in_bytes_per_second": 40, "link_out_bytes_per_second": 41, "link_both_ways_bytes_per_second": 60,'
+        ' "page_supply_bytes_per_second": 18, "registration_bytes_per_second": null, "huge_pages": true}'
+    ],
     "variables": ["4G", "yes", "0,GPU-1", "auto", "high", "a:4G,b:2M", "90s"],
     "name": [
         "caf\u00e9 \u202e\x1b[2J\U0001f600",

@@ -11,6 +11,16 @@ std::string not_open_to_you(const Error& cause) {
              "); ask to be put in its group, and log in again");
 }
 
+bool is_from_older_daemon(const Message& reply) {
+  const auto* failed = std::get_if<Failed>(&reply);
+  return failed != nullptr && (failed->message.starts_with("malformed message: unknown type") ||
+                               failed->message.starts_with("malformed message: it has protocol version"));
+}
+
+Error daemon_is_older(const std::string& folder) {
+  return Error{cat("the daemon in ", folder, " is older than this command; restart it, which loses nothing")};
+}
+
 Result<DaemonLine> DaemonLine::open() {
   const auto location = locate_daemon();
   GPUSWAP_TRY(location);
@@ -29,10 +39,7 @@ Result<DaemonLine> DaemonLine::open() {
 Result<Message> DaemonLine::exchange(Message request) {
   auto reply = ask_on(connection, std::move(request));
   if (!reply) return reply.error().within(folder);
-  if (const auto* failed = std::get_if<Failed>(&*reply);
-      failed != nullptr && failed->message.starts_with("malformed message: unknown type"))
-    return Error{
-        cat("the daemon in ", folder, " is older than this command; restart it, which loses nothing")};
+  if (is_from_older_daemon(*reply)) return daemon_is_older(folder);
   return reply;
 }
 

@@ -9,6 +9,10 @@ namespace gpuswap::cli {
 // For a socket that this user may not open.
 std::string not_open_to_you(const Error& cause);
 
+// Whether the reply says that the daemon does not know the request, or its version.
+bool is_from_older_daemon(const Message& reply);
+Error daemon_is_older(const std::string& folder);
+
 struct DaemonLine {
   // Through admin.sock if this user may open it, and otherwise through client.sock.
   static Result<DaemonLine> open();

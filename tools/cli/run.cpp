@@ -2,8 +2,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <random>
 #include <thread>
 
@@ -51,13 +53,25 @@ Result<Message> announce(const std::string& folder, const LaunchSettings& settin
   auto connection = Connection::open(folder, client_socket);
   GPUSWAP_TRY(connection);
   return ask_on(*connection,
-                Launch{settings.quota, settings.chooses_gpu() ? std::vector<std::string>() : settings.gpus});
+                Launch{settings.quota, settings.chooses_gpu() ? std::vector<std::string>() : settings.gpus,
+                       protocol_version});
+}
+
+// Its sessions keep their data, and register with its successor. Returns whether it was a personal one.
+bool stop_personal_daemon(const std::string& folder) {
+  pid_t daemon = 0;
+  std::ifstream(folder + "/gpuswapd.lock") >> daemon;
+  std::string words;
+  std::getline(std::ifstream(cat("/proc/", daemon, "/cmdline")), words);
+  return daemon > 0 && words.find("--personal") != std::string::npos && kill(daemon, SIGTERM) == 0;
 }
 
 Result<Message> announce_to_personal(const std::string& folder, const LaunchSettings& settings) {
   const Instant deadline = Clock::now() + personal_timeout;
   for (bool started = false;; started = true) {
     auto reply = announce(folder, settings);
+    if (reply && is_from_older_daemon(*reply) && stop_personal_daemon(folder))
+      reply = daemon_is_older(folder);
     if (reply && started) log::info("started a personal daemon in " + folder);
     if (reply) return reply;
     if (Clock::now() >= deadline) return reply.error().within("the personal daemon in " + folder);
@@ -88,6 +102,7 @@ Result<Status> check_with_daemon(LaunchSettings& settings) {
                         "); the command cannot use a GPU until one does"));
     return Status();
   }
+  if (is_from_older_daemon(*reply)) return daemon_is_older(folder);
   return expect<Status>(*reply);
 }
 

@@ -72,7 +72,7 @@ class View {
         reserved_(mmap(nullptr, size + 2 * huge_page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
         data_(reinterpret_cast<std::byte*>(round_up(reinterpret_cast<std::uint64_t>(reserved_), huge_page) +
                                            offset % huge_page)) {
-    (void)mmap(data_, size, PROT_READ, MAP_SHARED | MAP_FIXED, file, offset);
+    if (mmap(data_, size, PROT_READ, MAP_SHARED | MAP_FIXED, file, offset) == MAP_FAILED) data_ = nullptr;
   }
   View(const View&) = delete;
   ~View() { munmap(reserved_, size_ + 2 * huge_page); }

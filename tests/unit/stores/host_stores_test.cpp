@@ -175,7 +175,7 @@ class HostStoresTest : public testing::Test {
   void settle() {
     do {
       while (!workers.work.empty()) workers.run(0);
-      stores->advance(now += 2s);
+      stores->advance(now += 1h);
     } while (!workers.work.empty());
   }
 
