@@ -17,7 +17,7 @@ LAYOUTS = {
     "one range of 4 MiB handles": "list(range(base := map_handles([create(4 * MiB, 0, 1) for _ in range(count * 4)], "
     "4 * MiB), base + count * ARRAY, ARRAY))",
 }
-SETUP = f"""
+PROGRAM = f"""
     import time
     ARRAY = {ARRAY}
     start(); kernel("sweep")
@@ -41,7 +41,7 @@ def program_with(layout, count, card, shim):
         program = (
             machine.start_daemon(headroom=None).program("--oversize") if shim else machine.program(shim=False)
         )
-        program.run(SETUP)
+        program.run(PROGRAM)
         program.run(f"count = {count}; arrays = {LAYOUTS[layout]}")
         yield program
 
