@@ -69,6 +69,8 @@ void Node::finish() {
 }
 
 std::optional<Instant> Node::received(const Peer& peer, const Frame& frame, Fd passed) {
+  if (const auto known = session_of_.find(peer.id); known != session_of_.end())
+    sessions_.at(known->second).heard = Clock::now();
   const bool admission =
       std::holds_alternative<Allocate>(frame.message) || std::holds_alternative<Reserve>(frame.message) ||
       std::holds_alternative<Export>(frame.message) || std::holds_alternative<Borrow>(frame.message) ||

@@ -260,7 +260,7 @@ Instant Node::watch_wait(Session& session, const policy::Decision& decision, Ins
     session.waking_since = now;
     session.wake = still_to_come(session);
   }
-  if (decision.wait == Wait::none || decision.wait == Wait::queued) {
+  if (decision.wait == Wait::none || decision.wait == Wait::queued || session.on_hold(now)) {
     session.blocked_since.reset();
     return decision.wait == Wait::none ? never : now + measure_interval;
   }
@@ -291,6 +291,10 @@ Instant Node::grant_reservations(const policy::NodeState& state, Instant now) {
       room->granted = true;
       server_.send(room->asked.peer.id,
                    {room->asked.id, room->return_to ? Message(*room->return_to) : Done{}});
+    }
+    if (const auto owner = sessions_.find(room->session); !room->granted && owner != sessions_.end()) {
+      const bool pings = !room->return_to || owner->second.report.wants;
+      if (pings && owner->second.on_hold(now)) room->deadline = now + settings_.wake_timeout;
     }
     if (now < room->deadline) {
       next = std::min(next, room->granted ? room->deadline : now + measure_interval);

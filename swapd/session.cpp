@@ -96,6 +96,13 @@ std::string Session::waiting_for() const {
                                      : "the card, which is held by " + join(timesheet.holders(), " and ");
 }
 
+// A process in a frozen cgroup, as under `docker pause`, shows only by its silence.
+bool Session::on_hold(Instant now) const {
+  constexpr Duration two_missed_pings = 2500ms;
+  constexpr Duration just_now = 100ms;  // spares a busy wake the reading of /proc
+  return suspended || now > heard + two_missed_pings || (now > heard + just_now && is_stopped(peer.pid));
+}
+
 std::string Session::state() const {
   if (is_stopped(peer.pid)) return "stopped";
   if (report.wants) return "waiting";

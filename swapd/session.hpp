@@ -76,6 +76,7 @@ struct Session {
   policy::Pause pause = policy::Pause::none;
   bool may_run = true;  // an order that it may still act on lets work through its gate
 
+  Instant heard;                         // when its last message came
   std::optional<Instant> waking_since;   // it has had the grant since then
   std::optional<Instant> granted_until;  // its order came with an admission, and stands without a plan
   std::optional<Instant> owing_since;    // it has shown no progress on its order since then
@@ -92,6 +93,9 @@ struct Session {
   [[nodiscard]] bool halting() const {
     return pause == policy::Pause::inching || pause == policy::Pause::stopping;
   }
+
+  // For one that waits, and so pings: whether it is suspended, stopped or frozen. That time is not counted.
+  [[nodiscard]] bool on_hold(Instant now) const;
 
   [[nodiscard]] Bytes sum(Bytes Slice::*field) const;
   [[nodiscard]] Bytes unswappable() const { return sum(&Slice::shared) + sum(&Slice::foreign); }

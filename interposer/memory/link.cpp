@@ -15,7 +15,7 @@ constexpr Duration reconnect_interval = 100ms;  // well inside the time that a n
 constexpr Duration restart_interval = 2s;       // between attempts to start a personal daemon that will not
 constexpr Duration send_timeout = 2s;           // the socket fills only if the daemon is stopped
 constexpr Duration brief_timeout = 2s;
-constexpr Duration ping_interval = 1s;
+constexpr Duration ping_interval = RunningTimeout::check_interval;
 
 }  // namespace
 
@@ -30,8 +30,8 @@ Link::Link(Monitor& monitor, Listener& listener, Location location, const Launch
 Result<void> Link::open(Lock& lock, Duration timeout) {
   if (!started_) GPUSWAP_TRY(start_loop("gpuswap-link", [this] { connect_and_serve(); }));
   started_ = true;
-  if (monitor_.changed.wait_for(lock, timeout, [this] { return welcomed_ || turned_away_; }) && welcomed_)
-    return {};
+  wait_up_to(lock, timeout, [this] { return welcomed_ || turned_away_; });
+  if (welcomed_) return {};
   if (turned_away_) return Error{problem_};
   return Error{cat("no daemon in ", location_.folder, " after ", timeout, " (", problem_,
                    "); start gpuswapd, or launch with `gpuswap run`")};
@@ -149,17 +149,29 @@ std::optional<Message> Link::ask_briefly(Lock& lock, Message message) {
   const std::uint64_t losses = losses_;
   const auto reply = std::make_shared<std::optional<Message>>();
   request(std::move(message), [reply](const Message& answer) { *reply = answer; });
-  monitor_.changed.wait_for(lock, brief_timeout, [&] { return *reply || !welcomed_ || losses_ != losses; });
+  wait_up_to(lock, brief_timeout, [&] { return *reply || !welcomed_ || losses_ != losses; });
   return *reply;
 }
 
+void Link::wait_up_to(Lock& lock, Duration time, const std::function<bool()>& done) {
+  RunningTimeout timeout(time, Clock::now());
+  while (!monitor_.changed.wait_for(lock, std::min(time, reconnect_interval), done)) {
+    if (timeout.expired(Clock::now())) return;
+  }
+}
+
+bool Link::expired(RunningTimeout& timeout) const {
+  if (listener_.suspended()) timeout.restart(Clock::now());
+  return timeout.expired(Clock::now());
+}
+
 Result<void> Link::wait(Lock& lock, const std::function<bool()>& done) {
-  const Instant start = Clock::now();
-  for (bool pinged = false; !monitor_.changed.wait_for(lock, ping_interval, done); pinged = true) {
-    // The silence that counts begins with the first ping that went unanswered.
-    const Duration silence = Clock::now() - std::max(start, last_sign_) - ping_interval;
-    if (pinged && silence >= std::max(wake_timeout_, ping_interval)) {
-      return out_of_memory(cat("the daemon in ", location_.folder, " has not answered for ", silence));
+  std::optional<RunningTimeout> silence;  // it begins with the first ping that goes unanswered
+  for (auto signs = signs_; !monitor_.changed.wait_for(lock, ping_interval, done); signs = signs_) {
+    if (!silence || signs_ != signs) {
+      silence.emplace(std::max(wake_timeout_, ping_interval), Clock::now());
+    } else if (expired(*silence)) {
+      return out_of_memory(cat("the daemon in ", location_.folder, " has not answered for ", wake_timeout_));
     }
     if (welcomed_) request(Ping{}, [](const Message&) {});
   }

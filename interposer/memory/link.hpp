@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "common/base/running_timeout.hpp"
 #include "common/connection.hpp"
 #include "common/launch_settings.hpp"
 #include "common/locate.hpp"
@@ -24,6 +25,7 @@ class Link {
     virtual void received(const Message& message) = 0;
     // No reply to an earlier request will come.
     virtual void lost() = 0;
+    [[nodiscard]] virtual bool suspended() const = 0;
   };
   using OnReply = std::function<void(const Message&)>;
 
@@ -33,7 +35,10 @@ class Link {
   Result<void> open(Lock& lock, Duration timeout);
 
   [[nodiscard]] bool connected() const { return welcomed_; }
-  [[nodiscard]] Duration wake_timeout() const { return wake_timeout_; }
+
+  // Time in which the process is stopped or the session suspended counts against no wait.
+  [[nodiscard]] RunningTimeout start_wake_timeout() const { return {wake_timeout_, Clock::now()}; }
+  bool expired(RunningTimeout& timeout) const;
 
   // What is sent while there is no daemon is dropped: the next Hello carries its effect. Returns
   // whether there was a connection to send it on.
@@ -50,11 +55,12 @@ class Link {
 
   // Waits until `done`. Fails once the daemon has been silent, and nothing has progressed, for wake_timeout.
   Result<void> wait(Lock& lock, const std::function<bool()>& done);
-  void note_progress() { last_sign_ = Clock::now(); }
+  void note_progress() { ++signs_; }
 
   void close_in_child();
 
  private:
+  void wait_up_to(Lock& lock, Duration time, const std::function<bool()>& done);
   void connect_and_serve();
   Result<void> serve(Connection& connection);
   Result<void> deliver(Connection& connection, const Frame& frame);
@@ -73,7 +79,7 @@ class Link {
   std::string problem_;       // why the last attempt to connect failed
   bool turned_away_ = false;  // by a daemon that meant it
   Duration wake_timeout_{};
-  Instant last_sign_;
+  std::uint64_t signs_ = 0;  // of progress, or of the daemon's life
   RequestId last_id_ = 0;
   std::map<RequestId, OnReply> awaited_;
   Fd passed_;  // with the reply that is being delivered

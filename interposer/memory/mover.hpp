@@ -15,6 +15,7 @@ class Mover {
   void obey(Order order);
   // With no daemon the session holds what it has, and unless suspended wakes into whatever HBM is free.
   void daemon_lost();
+  [[nodiscard]] bool suspended() const { return order_.suspended; }
   // To be called when the releaser has given its return.
   void returned(Instant now) { ladder_.returned(now); }
 

@@ -185,6 +185,7 @@ class Session final : private Link::Listener {
   Result<void> welcomed(const Welcome& welcome, Fd store) override;
   void received(const Message& message) override;
   void lost() override { mover_.daemon_lost(); }
+  [[nodiscard]] bool suspended() const override { return mover_.suspended(); }
 
   void background_step();
   void follow_move(const Move& move);

@@ -127,9 +127,9 @@ bool Session::shrink(PoolId pool, Bytes keep) {
 }
 
 bool Session::empty_pools(Lock& lock) {
-  const Instant deadline = Clock::now() + parts_.link.wake_timeout();
+  RunningTimeout timeout = parts_.link.start_wake_timeout();
   (void)poll_unlocked(
-      lock, [&]() -> Result<bool> { return !parts_.pools.any_pending() || Clock::now() >= deadline; });
+      lock, [&]() -> Result<bool> { return !parts_.pools.any_pending() || parts_.link.expired(timeout); });
   bool released = false;
   for (const PoolId pool : parts_.pools.keeping()) released = shrink(pool, 0_B) || released;
   return released;

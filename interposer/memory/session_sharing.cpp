@@ -43,9 +43,9 @@ Result<void> Session::bring_to_device(Lock& lock, const std::vector<Allocation>&
     if (const auto admitted = expect<Done>(*reply); !admitted) return out_of_memory(admitted.error().message);
     if (!arrived()) GPUSWAP_TRY(with_room(lock, {parts_.backend.uuid(device)}, [] {}));
   }
-  const Instant deadline = Clock::now() + parts_.link.wake_timeout();
+  RunningTimeout timeout = parts_.link.start_wake_timeout();
   GPUSWAP_TRY(mover_.wait_for_memory(
-      lock, [&] { return arrived() || parts_.contexts.capturing() || Clock::now() >= deadline; }));
+      lock, [&] { return arrived() || parts_.contexts.capturing() || parts_.link.expired(timeout); }));
   if (!arrived())
     return out_of_memory(
         "it is in overflow, and cannot be moved while the process captures a graph or its work goes on");

@@ -63,13 +63,11 @@ def test_cancel_ends_a_wait_with_an_error_and_loses_nothing(node, call):
     assert node.session(waiter)["allocated_bytes"] == node.big
 
 
-@pytest.mark.emulator_only
-def test_cancel_ends_a_wait_for_room_for_the_driver(node):
-    first, holder = node.holder(node.part(0.1)), node.holder(node.big, "--name", "endless.py")
-    for program in (first, holder):
-        program.run("slow = HeldKernel(data)")
-    other = node.holder(node.part(0.25))
-    other.run("slow = HeldKernel(data)")
+def waiting_for_room_for_the_driver(node):
+    """A program whose array does not fit beside three that have endless kernels, and those three."""
+    holders = [node.holder(size) for size in (node.part(0.1), node.big, node.part(0.25))]
+    for holder in holders:
+        holder.run("slow = HeldKernel(data)")
     waiter = node.program("--name", "waiter.py")
     waiter.run(f"start(); shape = (c_uint64 * 3)(4096, {node.part(0.2) // 16384}, 0x20 | 1 << 32)")
     waiter.begin("code_of(lambda: get('cuArrayCreate_v2', shape))")
@@ -77,9 +75,53 @@ def test_cancel_ends_a_wait_for_room_for_the_driver(node):
         lambda: (node.session(waiter) or {}).get("unswappable_bytes") and node.session(waiter)["waiting_for"],
         "it waits",
     )
+    return waiter, holders
+
+
+def waiting_to_wake(node):
+    waiter, holder = blocked(node)
+    waiter.begin("code_of(data.check)")
+    node.wait_for(waiter, state="waiting")
+    return waiter, [holder]
+
+
+@pytest.mark.emulator_only
+def test_cancel_ends_a_wait_for_room_for_the_driver(node):
+    waiter, _ = waiting_for_room_for_the_driver(node)
     node.cli("cancel", "waiter.py")
     assert waiter.result() == OUT_OF_MEMORY
     assert node.session(waiter)["allocated_bytes"] == 0
+
+
+@pytest.mark.emulator_only
+@pytest.mark.parametrize("waiting", [waiting_to_wake, waiting_for_room_for_the_driver])
+def test_a_waiter_that_is_stopped_for_longer_than_wake_timeout_goes_on_when_it_is_resumed(machine, waiting):
+    node = machine.start_daemon(wake_timeout="3s")
+    witness = node.holder(node.big)
+    node.park(witness)
+    waiter, holders = waiting(node)
+    waiter.process.send_signal(signal.SIGSTOP)
+    for _ in range(2):
+        assert witness.run("code_of(data.bump)") == OUT_OF_MEMORY
+    for holder in holders:
+        holder.kill()
+    waiter.process.send_signal(signal.SIGCONT)
+    assert waiter.result() == 0 and waiter.errors() == ""
+
+
+def test_a_suspended_session_waits_for_longer_than_wake_timeout_while_there_is_no_daemon(machine):
+    node = machine.start_daemon(wake_timeout="1s")
+    program, witness = node.holder(8 * MiB, "--name", "train.py"), node.holder(8 * MiB)
+    node.cli("suspend", "train.py")
+    program.begin("data.check()")
+    node.wait_for(program, state="waiting")
+    node.kill_daemon()
+    for _ in range(2):
+        assert witness.run("code_of(lambda: allocate(4 * MiB))") == OUT_OF_MEMORY
+    node.start_daemon()
+    node.wait_for(program, state="waiting", suspended=True)
+    node.cli("resume", "train.py")
+    program.result()
 
 
 def test_why_names_the_holder_while_it_waits_and_afterwards(node):

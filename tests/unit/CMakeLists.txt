@@ -7,6 +7,7 @@ add_executable(gpuswap-unit
   allowance_test.cpp
   balancer_test.cpp
   base/extent_test.cpp
+  base/running_timeout_test.cpp
   capacity_test.cpp
   config_test.cpp
   fit_test.cpp
