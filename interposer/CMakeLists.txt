@@ -2,6 +2,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 # The heap, the gate and the pager. It is not given NVIDIA's headers, so no vendor type can appear in it.
 add_library(gpuswap_memory STATIC
+  core/gate/dropped_work.cpp
   core/paging/host_store_client.cpp
   core/paging/preparer.cpp
   core/paging/registrar.cpp
@@ -47,6 +48,7 @@ set_source_files_properties(memory/drain.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 
 # The handlers that CUDA and HIP share. It has no vendor's header either.
 add_library(gpuswap_calls STATIC
+  calls/completion.cpp
   calls/foreign.cpp
   calls/gating.cpp
   calls/graphs.cpp

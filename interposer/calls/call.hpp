@@ -16,10 +16,18 @@ inline constinit Gate the_gate;
 struct ThreadState {
   Gate::Slot* slot = nullptr;
   const Api* in_hook = nullptr;
+  Stream stream{};  // that the call's work is for. HIP's hooks do not know it, and leave it null
+  std::uint64_t id = 0;
   bool turns_back = false;  // from a gate that is closed and drained, which then unsets this
   bool stumbled = false;    // a call has failed of which the program may never be told
 };
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState this_thread;
+
+// The stream that `stream` means in a call with or without per-thread default streams.
+constexpr Stream resolve_stream(Stream stream, bool per_thread) {
+  if (stream == Stream{} && per_thread) return per_thread_stream;
+  return stream == legacy_stream ? Stream{} : stream;
+}
 
 // The call that the program made, ready to go on to the driver.
 template <class Result, class... Arguments>
@@ -51,11 +59,7 @@ class Call {
 
   Code operator()() const { return invoke_(next_); }
 
-  // The stream that `stream` means in this call.
-  [[nodiscard]] Stream resolve(Stream stream) const {
-    if (stream == Stream{} && per_thread) return per_thread_stream;
-    return stream == legacy_stream ? Stream{} : stream;
-  }
+  [[nodiscard]] Stream resolve(Stream stream) const { return resolve_stream(stream, per_thread); }
 
   const bool per_thread;
 

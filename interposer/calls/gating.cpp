@@ -7,9 +7,6 @@
 namespace gpuswap::shim::calls {
 namespace {
 
-// Many programs never check a launch, so the next call that synchronises fails too.
-constinit std::atomic<Code> dropped_work = success;
-
 CaptureKey capture_key(Stream stream) {
   return {stream, stream == per_thread_stream ? std::this_thread::get_id() : std::thread::id()};
 }
@@ -39,25 +36,16 @@ Code enter_slowly(Gate::Slot& slot, Gate::Entry entry) {
       this_thread.turns_back = false;
       return not_ready;
     }
-    if (const auto opened = process->session.await_gate(); !opened) {
-      return dropped_work = refuse("cannot bring this process's GPU memory back", opened.error());
-    }
+    if (const auto opened = process->session.await_gate(); !opened)
+      return refuse("cannot bring this process's GPU memory back", opened.error());
   }
   if (entry == Gate::Entry::entered_first) process->session.note_entry();
   return success;
 }
 
-Code take_dropped_work() {
-  return dropped_work.load(std::memory_order_relaxed) == success ? success : dropped_work.exchange(success);
-}
-
-Code synchronize(Call call) {
-  if (const Code result = call(); result != success) return result;
-  if (Process* process = Process::running()) {
-    process->session.synchronised();
-    process->graphs.release_unused();
-  }
-  return take_dropped_work();
+Code gate_only(Call call) {
+  Code result = success;
+  return try_inside_gate(call, result) && result == no_memory ? retry_with_room(call, true) : result;
 }
 
 bool copy_from_store(Call call, void* to, Address from, std::size_t size, Stream stream) {
@@ -99,6 +87,7 @@ Code end_capture(Call call, Stream stream) {
 Code destroy_stream(Call call, Stream stream) {
   Process* process = Process::running();
   if (process != nullptr) process->stream_numbers.forget(stream);
+  if (stream > per_thread_stream) note_destroyed(stream);
   const Code result = call();
   if (result == success && process != nullptr) process->session.close_capture(capture_key(stream));
   return result;

@@ -1,4 +1,4 @@
-// Taking a call through the gate, and what is left for the next call that synchronises.
+// Taking a call through the gate.
 #pragma once
 
 #include <optional>
@@ -12,8 +12,13 @@ Gate::Slot& claim_thread_slot();
 Code enter_slowly(Gate::Slot& slot, Gate::Entry entry);
 // Asks for room and tries again, after the driver has run out of memory on `device`, or on the current one.
 Code retry_with_room(Call call, bool gated, std::optional<Device> device = std::nullopt);
-// The error of work that was dropped at the gate, once; otherwise success.
-Code take_dropped_work();
+
+// Whether any stream is marked: see DroppedWork. The two checks give the dropped call's error, or success.
+inline constinit std::atomic<bool> any_work_dropped = false;
+void note_dropped(Stream stream, Code code);
+void note_destroyed(Stream stream);
+Code refuse_after_dropped(Stream stream);
+Code report_dropped(Stream stream);
 
 // Whether the gate let the call through. Either way `result` is what the program is to be told.
 template <class Work>
@@ -37,10 +42,16 @@ Code inside_gate(const Work& work) {
 
 template <class Next>
 [[gnu::always_inline]] inline Code gate(const Next& next, auto...) {
+  if (any_work_dropped.load(std::memory_order_acquire)) [[unlikely]] {
+    if (const Code refused = refuse_after_dropped(this_thread.stream); refused != success) return refused;
+  }
   Code result = success;
-  const bool entered = try_inside_gate(next, result);
+  if (!try_inside_gate(next, result)) [[unlikely]] {
+    if (result != not_ready) note_dropped(this_thread.stream, result);  // which is only turned back
+    return result;
+  }
   // On a copy, so that `next` needs no address.
-  if (entered && result == no_memory) [[unlikely]]
+  if (result == no_memory) [[unlikely]]
     return retry_with_room(Next(next), true);
   return result;
 }

@@ -116,7 +116,7 @@ void Graphs::release_unused() {
 }
 
 Code instantiate(Call call, Word* executable, Word graph) {
-  const Code result = gate(call);
+  const Code result = gate_only(call);
   Process* process = Process::running();
   if (result != success || process == nullptr) return result;
   const auto owner = process->current_owner();
@@ -126,7 +126,7 @@ Code instantiate(Call call, Word* executable, Word graph) {
 }
 
 Code update(Call call, Word executable, Word graph) {
-  const Code result = gate(call);
+  const Code result = gate_only(call);
   if (result == success && Process::running() != nullptr)
     Process::running()->graphs.update(executable, graph);
   return result;

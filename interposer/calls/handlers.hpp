@@ -12,16 +12,32 @@ namespace gpuswap::shim::calls {
 
 class Process;
 
-// Starting up, waiting, and the driver's own needs.
+// Starting up, and the driver's own needs.
 
 Code init(Call call);
-Code synchronize(Call call);
 Code with_room(Call call);
 Code with_room_for_context(Process& process, Device device, Bytes extra, const std::function<Code()>& create);
 Code enable_peer_by(Call call, const std::function<Result<Device>()>& find_owner);
 
+// Ordering work, and checking that it is done.
+
+Code synchronize(Call call);
+Code synchronize_stream(Call call, Stream stream);
+Code synchronize_event(Call call, Word event);
+Code query_stream(Call call, Stream stream);
+Code query_event(Call call, Word event);
+Code time_events(Call call, float* time, Word start, Word end);
+Code record_event(Call call, Word event, Stream stream);
+Code record_context(Call call, Word context, Word event);
+Code wait_for_event(Call call, Stream stream, Word event);
+Code wait_in_context(Call call, Word context, Word event);
+Code call_back(Call call, Stream stream);
+Code signal_semaphores(Call call, Word semaphores, Word parameters, unsigned count, Stream stream);
+
 // Capture and graphs.
 
+// For a call that enqueues nothing, but needs the memory mapped.
+Code gate_only(Call call);
 Code begin_capture(Call call, Stream stream);
 Code end_capture(Call call, Stream stream);
 Code destroy_stream(Call call, Stream stream);
@@ -97,7 +113,7 @@ Code open_ipc_handle(Call call, Address* address, const void* handle, unsigned f
 Code close_ipc(Call call, Address address);
 Code export_pool(Call call, void* exported, Word pool, unsigned type);
 Code import_handle(Call call, void* made, void* exported, unsigned type);
-Code register_host(Call call, void* host);
+Code register_host(Call call, void* host, std::size_t size, unsigned flags);
 Code unregister_host(Call call, void* host);
 
 }  // namespace gpuswap::shim::calls

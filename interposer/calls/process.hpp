@@ -4,6 +4,7 @@
 #include "interposer/calls/call.hpp"
 #include "interposer/calls/graphs.hpp"
 #include "interposer/calls/profiler.hpp"
+#include "interposer/core/gate/dropped_work.hpp"
 
 namespace gpuswap::shim::calls {
 
@@ -78,6 +79,8 @@ class Process {
   Graphs graphs;
   StreamNumbers stream_numbers;
   Profiler profiler;
+  std::mutex dropped_work_mutex;
+  DroppedWork dropped_work;
 
  protected:
   Process(Backend& opened, const GraphCalls& graph_calls, const Location& location, LaunchSettings settings);

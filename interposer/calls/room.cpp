@@ -35,8 +35,9 @@ Code retry_with_room(Call call, bool gated, std::optional<Device> device) {
   return retry(*process, *device, [&]() -> std::optional<Code> {
     if (!gated) return call();
     Code result = success;
-    if (!try_inside_gate(call, result)) return std::nullopt;
-    return result;
+    if (try_inside_gate(call, result)) return result;
+    note_dropped(this_thread.stream, result);
+    return std::nullopt;
   });
 }
 

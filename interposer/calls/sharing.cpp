@@ -127,9 +127,12 @@ Code close_ipc(Call call, Address address) {
   return *closed ? success : call();
 }
 
-// Where GPUs cannot reach each other, NCCL's kernels wait on host memory that the ranks share.
-Code register_host(Call call, void* host) {
+// Where GPUs cannot reach each other, NCCL's kernels wait on host memory that the ranks share. Each of them
+// writes to it, which servers that only pin the same file of weights do not.
+Code register_host(Call call, void* host, std::size_t /*size*/, unsigned flags) {
+  constexpr unsigned read_only = 8;  // CU_MEMHOSTREGISTER_READ_ONLY and hipHostRegisterReadOnly
   const Code result = call();
+  if ((flags & read_only) != 0) return result;
   Process* process = Process::running();
   const auto tie = result == success && process != nullptr ? tie_of_mapping(host) : std::nullopt;
   if (!tie) return result;

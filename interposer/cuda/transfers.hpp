@@ -121,7 +121,8 @@ Code copy_layers(const Next& next, const Box& box) {
 // A copy that has no stream returns when it is done, and so counts as synchronising.
 template <class... Arguments, class Copy>
 Code synchronising(const Next<CUresult, Arguments...>& /*next*/, const Copy& copy) {
-  const Code dropped = (std::is_same_v<Arguments, CUstream> || ...) ? success : take_dropped_work();
+  const Code dropped =
+      (std::is_same_v<Arguments, CUstream> || ...) ? success : report_dropped(this_thread.stream);
   return dropped != success ? dropped : copy();
 }
 

@@ -47,7 +47,8 @@ Code dispatch(Hook& hook, Route route, Code (*handler)(const Words&), const void
   return within_hook(api, [&] {
     Code result = hook.only_gated ? use_current_device() : success;
     if (result == success) result = handler(next);
-    if (std::exchange(this_thread.stumbled, false) || result != success) mend_last_error(result);
+    const bool failed = result != success && result != not_ready;  // which is a query's answer
+    if (std::exchange(this_thread.stumbled, false) || failed) mend_last_error(result);
     return result;
   });
 }

@@ -8,12 +8,12 @@ Code handle::gate(const Words& next) { return calls::gate(Call(next)); }
 
 // A copy that has no stream returns when it is done, and so counts as synchronising.
 Code handle::copy(const Words& next) {
-  const Code dropped = take_dropped_work();
+  const Code dropped = report_dropped(Stream{});
   return dropped != success ? dropped : gate(next);
 }
 
 Code handle::copy_now(const Words& next, void* to, Address from, std::size_t size) {
-  const Code dropped = take_dropped_work();
+  const Code dropped = report_dropped(Stream{});
   return dropped != success ? dropped : copy_to_host_in_stream(next, to, from, size, Stream{});
 }
 

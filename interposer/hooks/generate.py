@@ -13,7 +13,7 @@ HEADER_VERSION = 13000
 # stream, since that is what the capture handlers need, and it makes no difference to the rest.
 UNTYPED = ["CUstream a0"] + [f"Word a{n}" for n in range(1, 8)]
 # The handlers of work, which is safe with nothing but the gate, even in a variant whose signature we do not know.
-GATE_HANDLERS = re.compile(r"gate|instantiate|update|(launch|copy|fill)(_\w+)?")
+GATE_HANDLERS = re.compile(r"instantiate|update|(gate|launch|copy|fill)(_\w+)?")
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,31 @@ def parameters_of(variant: Variant, signatures: dict[str, list[str]]) -> list[st
     return found
 
 
+def note_of_stream(variant: Variant, parameters: list[str]) -> str:
+    """The statement that tells the gate which stream the work is for."""
+    if not GATE_HANDLERS.fullmatch(variant.handler):
+        return ""
+    if parameters is UNTYPED:
+        return "this_thread.stream = {};"
+    stream = "0"
+    for parameter in parameters:
+        *kind, name = re.findall(r"\w+|\*", parameter)
+        if kind == ["CUstream"]:
+            stream = name
+        elif "CUlaunchConfig" in kind:
+            stream = f"{name} != nullptr ? {name}->hStream : nullptr"
+    per_thread = str(bool(variant.stream_suffix)).lower()
+    return f"this_thread.stream = resolve_stream(Stream{{to_word({stream})}}, {per_thread});"
+
+
 def hook_source(index: int, variant: Variant, api: Api) -> str:
     parameters = parameters_of(variant, api.signatures)
     declared = ", ".join(parameters)
     names = [re.findall(r"\w+", parameter)[-1] for parameter in parameters]
     arguments = ", ".join([f"hooks[{index}]", "route", f"run_{variant.handler}", *names])
     return (
-        f"template <Route route> static {api.result} hook_{index}({declared}) {{ return dispatch({arguments}); }}\n"
+        f"template <Route route> static {api.result} hook_{index}({declared}) "
+        f"{{ {note_of_stream(variant, parameters)} return dispatch({arguments}); }}\n"
         f'extern "C" [[gnu::visibility("default")]] {api.result} {variant.symbol}({declared}) '
         f"{{ return hook_{index}<Route::linked>({', '.join(names)}); }}\n"
         f"static void* entry_{index}(Route route) {{ return route == Route::by_symbol "
@@ -145,7 +163,12 @@ def source(variants: list[Variant], api: Api) -> str:
 
 
 def version_script(variants: list[Variant]) -> str:
-    symbols = ["dlsym", "dlvsym", *(variant.symbol for variant in variants if variant.hooked)]
+    symbols = [
+        "dlsym",
+        "dlvsym",
+        "gpuswap_start_cell",
+        *(variant.symbol for variant in variants if variant.hooked),
+    ]
     return "{\nglobal:\n" + "".join(f"  {symbol};\n" for symbol in symbols) + "local: *;\n};\n"
 
 

@@ -23,7 +23,7 @@ CELLS = [
     "step = ctypes.PyDLL('libcuda.so.1').cuMemsetD8_v2  # holds the GIL",
     "%gpuswap",
     "while step(c_uint64(data.address), 0, c_uint64(0)):\n    pass",
-    "code_of(synchronize)\ndata.check()\nprint('every byte is', 'right')",
+    "data.check()\nprint('every byte is', 'right')",
 ]
 
 

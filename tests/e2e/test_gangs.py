@@ -125,6 +125,21 @@ def test_suspending_one_rank_suspends_its_job(node):
     wait_until(lambda: ranks[1].run("assert not worker.error; rounds") > rounds + 1, "it goes on")
 
 
+def test_servers_that_pin_the_same_file_read_only_are_parked_and_suspended_singly(node):
+    weights = node.folder / "weights"
+    weights.write_bytes(bytes(2 * MiB))
+    suspended, other = node.holder(8 * MiB), node.holder(8 * MiB)
+    for server in (suspended, other):
+        server.run(f"""
+            import mmap
+            pages = mmap.mmap(os.open({str(weights)!r}, os.O_RDWR), 2 * MiB)
+            call("cuMemHostRegister_v2", ctypes.addressof(ctypes.c_char.from_buffer(pages)), 2 * MiB, 9)
+        """)
+    node.cli("suspend", node.session(suspended)["id"])
+    assert node.session(other)["parked_bytes"] == 0
+    other.run("data.check()")
+
+
 def test_processes_that_share_memory_and_cannot_fit_together_take_turns_singly(node):
     ranks = [node.program(), node.program()]
     for rank in ranks:

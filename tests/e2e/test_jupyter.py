@@ -121,7 +121,7 @@ def test_a_cell_that_waits_with_the_gil_says_for_what_and_interrupt_ends_the_wai
     assert kernel.reply()["ename"] == "KeyboardInterrupt"
     kernel.notice(request, "this cell waited")
     holder.run("slow.release()")
-    kernel.run("assert code_of(synchronize) == OUT_OF_MEMORY; data.check()")  # for the call that was dropped
+    kernel.run("data.check(); synchronize()")
 
 
 @pytest.mark.heavy

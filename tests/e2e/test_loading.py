@@ -27,7 +27,8 @@ def test_the_shim_needs_only_the_c_library_and_exports_only_its_hooks():
     listed = subprocess.run(["nm", "-D", "--defined-only", SHIM], capture_output=True, text=True, check=True)
     exported = {line.split()[-1] for line in listed.stdout.splitlines()}
     tables = api.table_text() + api.table_text("hip") + api.table_text("nvml")
-    assert exported == {"dlsym", "dlvsym"} | {symbol for _, symbol in api.hooks(tables).values()}
+    hooks = {symbol for _, symbol in api.hooks(tables).values()}
+    assert exported == {"dlsym", "dlvsym", "gpuswap_start_cell"} | hooks
 
 
 @pytest.mark.emulator_only

@@ -9,7 +9,7 @@ from harness.machine import BUILD, TESTS
 
 GATED = {
     *"gate instantiate update launch launch_kernel launch_graph fill fill_rows copy copy_box copy_whole".split(),
-    *"copy_to_host copy_to_peer copy_to_array copy_from_array".split(),
+    *"gate_only copy_to_host copy_to_peer copy_to_array copy_from_array".split(),
 }
 
 # A function is taken to enqueue work on memory if it has a stream to put it in, or is named for such work,

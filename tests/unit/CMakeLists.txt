@@ -12,6 +12,7 @@ add_executable(gpuswap-unit
   config_test.cpp
   fit_test.cpp
   gangs_test.cpp
+  gate/dropped_work_test.cpp
   guarantees_test.cpp
   heap_test.cpp
   host_shares_test.cpp

@@ -5,6 +5,7 @@ The kernel keeps the process that Jupyter started, so that restarting it and mea
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import shutil
@@ -65,5 +66,8 @@ def main(arguments: list[str]) -> int:
     application: Any = IPKernelApp.instance()
     application.initialize()
     application.shell.extension_manager.load_extension("gpuswap")
+    # So that a cell does not fail for work that was dropped in an earlier one, as by Interrupt.
+    if start_cell := getattr(ctypes.CDLL(None), "gpuswap_start_cell", None):
+        application.shell.events.register("pre_run_cell", lambda _: start_cell())
     application.start()
     return 0
