@@ -49,6 +49,7 @@ set_source_files_properties(memory/drain.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 # The handlers that CUDA and HIP share. It has no vendor's header either.
 add_library(gpuswap_calls STATIC
   calls/completion.cpp
+  calls/driver_handles.cpp
   calls/foreign.cpp
   calls/gating.cpp
   calls/graphs.cpp

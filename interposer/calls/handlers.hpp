@@ -112,7 +112,8 @@ Code export_ipc(Call call, void* handle, Address address);
 Code open_ipc_handle(Call call, Address* address, const void* handle, unsigned flags);
 Code close_ipc(Call call, Address address);
 Code export_pool(Call call, void* exported, Word pool, unsigned type);
-Code import_handle(Call call, void* made, void* exported, unsigned type);
+Code import_handle(Call call, HandleId* made, void* exported, unsigned type);
+Code import_pool(Call call, void* made, void* exported, unsigned type);
 Code register_host(Call call, void* host, std::size_t size, unsigned flags);
 Code unregister_host(Call call, void* host);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interposer/calls/call.hpp"
+#include "interposer/calls/driver_handles.hpp"
 #include "interposer/calls/graphs.hpp"
 #include "interposer/calls/profiler.hpp"
 #include "interposer/core/gate/dropped_work.hpp"
@@ -77,6 +78,7 @@ class Process {
   Backend& backend;
   Session session;
   Graphs graphs;
+  DriverHandles driver_handles{session};
   StreamNumbers stream_numbers;
   Profiler profiler;
   std::mutex dropped_work_mutex;

@@ -26,6 +26,11 @@ std::uint64_t tie_of_fabric(const void* handle) {
   return tie_of_bytes({static_cast<const std::byte*>(handle), opaque_handle_size});
 }
 
+std::optional<std::uint64_t> tie_of_export(void* exported, unsigned type) {
+  if (type == by_fabric) return tie_of_fabric(exported);
+  return type == by_descriptor ? tie_of_descriptor(static_cast<int>(to_word(exported))) : std::nullopt;
+}
+
 Code note_export(Code result, void* exported, unsigned type, bool ours) {
   if (result != success || Process::running() == nullptr) return result;
   Session& session = Process::running()->session;
@@ -71,14 +76,18 @@ Code export_pool(Call call, void* exported, Word /*pool*/, unsigned type) {
   return note_export(call(), exported, type, false);
 }
 
-Code import_handle(Call call, void* /*made*/, void* exported, unsigned type) {
+Code import_handle(Call call, HandleId* made, void* exported, unsigned type) {
+  const Code result = call();
+  if (result == success && Process::running() != nullptr)
+    Process::running()->driver_handles.imported(*made, tie_of_export(exported, type));
+  return result;
+}
+
+// What is imported from a pool outlives the pool, so this tie is kept.
+Code import_pool(Call call, void* /*made*/, void* exported, unsigned type) {
   const Code result = call();
   if (result != success || Process::running() == nullptr) return result;
-  std::optional<std::uint64_t> tie;
-  if (type == by_fabric) tie = tie_of_fabric(exported);
-  if (type == by_descriptor)
-    tie = tie_of_descriptor(static_cast<int>(reinterpret_cast<std::intptr_t>(exported)));
-  if (tie) Process::running()->session.tie(*tie);
+  if (const auto tie = tie_of_export(exported, type)) Process::running()->session.tie(*tie);
   return result;
 }
 

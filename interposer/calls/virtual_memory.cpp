@@ -77,7 +77,8 @@ Code create_handle(Call call, HandleId* handle, std::size_t size, const HandlePr
 
 Code release_handle(Call call, HandleId handle) {
   const auto block = block_of(handle);
-  return block ? code_of(session().release(*block)) : free_foreign(call, {Foreign::Kind::handle, handle});
+  if (block) return code_of(session().release(*block));
+  return Process::running() != nullptr ? Process::running()->driver_handles.release(call, handle) : call();
 }
 
 Code retain_handle(Call call, HandleId* handle, void* address) {
@@ -85,9 +86,13 @@ Code retain_handle(Call call, HandleId* handle, void* address) {
   // Memory from cuMemAlloc has no handle, and that is how libraries tell it from memory that they mapped.
   if (session().find(reinterpret_cast<Address>(address))) return invalid_value;
   const auto block = session().retain(reinterpret_cast<Address>(address));
-  if (!block) return call();
-  *handle = handle_for(*block);
-  return success;
+  if (block) {
+    *handle = handle_for(*block);
+    return success;
+  }
+  const Code result = call();
+  if (result == success) Process::running()->driver_handles.retained(to_word(address), *handle);
+  return result;
 }
 
 Code handle_properties(Call call, HandleProperties* properties, HandleId handle) {
@@ -102,7 +107,12 @@ Code handle_properties(Call call, HandleProperties* properties, HandleId handle)
 Code map(Call call, Address address, std::size_t size, std::size_t offset, HandleId handle,
          unsigned long long flags) {
   const auto block = block_of(handle);
-  if (!block) return has_mapping(address, size) ? invalid_value : call();
+  if (!block) {
+    const Code result = has_mapping(address, size) ? invalid_value : call();
+    if (result == success && Process::running() != nullptr)
+      Process::running()->driver_handles.mapped(address, handle);
+    return result;
+  }
   const auto shape = session().shape_of(*block);
   if (!shape || flags != 0 || size == 0 || size % granule.size() != 0 || size > shape->size.size())
     return invalid_value;
@@ -111,7 +121,10 @@ Code map(Call call, Address address, std::size_t size, std::size_t offset, Handl
 }
 
 Code unmap(Call call, Address address, std::size_t size) {
-  return has_mapping(address, size) ? code_of(session().unmap(address, bytes_of(size))) : call();
+  const Code result = has_mapping(address, size) ? code_of(session().unmap(address, bytes_of(size))) : call();
+  if (result == success && Process::running() != nullptr)
+    Process::running()->driver_handles.unmapped(address, size);
+  return result;
 }
 
 Code set_access(Call call, Address address, std::size_t size, const Grant* grants, std::size_t count) {

@@ -46,7 +46,8 @@ Code allocate_mipmaps(const Words& next, void* array, const ChannelFormat* forma
                       unsigned flags);
 Code open_ipc(const Words& next, Address* address, unsigned flags);
 Code export_handle(const Words& next, void* exported, HandleId handle, unsigned type);
-Code import_descriptor(Call call, void* made, Word exported, unsigned type);
+Code import_descriptor(Call call, HandleId* made, Word exported, unsigned type);
+Code import_pool_descriptor(Call call, void* made, Word exported, unsigned type);
 
 // Pointers.
 

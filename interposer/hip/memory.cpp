@@ -8,6 +8,12 @@ namespace {
 // No process has memory below this, nor a descriptor above it.
 constexpr Word least_address = 1 << 22;
 
+// Before ROCm 7.1 it is the descriptor's address that is passed.
+void* as_cuda_passes(Word exported, unsigned type) {
+  const bool by_address = type == by_descriptor && exported >= least_address;
+  return from_word<void*>(by_address ? *from_word<const int*>(exported) : exported);
+}
+
 Code show_total(Call call, std::byte* properties, std::size_t at, Device device) {
   const auto started = [&] { return init(call); };
   auto* total = reinterpret_cast<std::size_t*>(to_word(properties) + at);
@@ -102,12 +108,14 @@ Code handle::export_handle(const Words& next, void* exported, HandleId handle, u
   });
 }
 
-// Before ROCm 7.1 it is the descriptor's address that is passed.
-Code handle::import_descriptor(Call call, void* made, Word exported, unsigned type) {
-  if (const Code used = use_current_device(); used != success) return used;
-  const bool by_address = type == by_descriptor && exported >= least_address;
-  return import_handle(call, made, from_word<void*>(by_address ? *from_word<const int*>(exported) : exported),
-                       type);
+Code handle::import_descriptor(Call call, HandleId* made, Word exported, unsigned type) {
+  const Code used = use_current_device();
+  return used != success ? used : import_handle(call, made, as_cuda_passes(exported, type), type);
+}
+
+Code handle::import_pool_descriptor(Call call, void* made, Word exported, unsigned type) {
+  const Code used = use_current_device();
+  return used != success ? used : import_pool(call, made, as_cuda_passes(exported, type), type);
 }
 
 }  // namespace gpuswap::shim::hip

@@ -223,6 +223,19 @@ def test_where_virtual_memory_is_faulty_quotas_hold_without_swapping_and_it_says
     node.wait_for(program, allocated_bytes=0)
 
 
+def test_a_handle_that_is_not_swapped_is_charged_until_it_is_both_released_and_unmapped(new_machine):
+    node = new_machine("--set", "hip_lost_stores=2ms").start_daemon()
+    program = node.program("--quota", "8M")
+    program.run("start(); handle = create(8 * MiB); address = map_handles([handle], 8 * MiB)")
+    for step in (
+        "call('cuMemRelease', handle)",
+        "handle = get('cuMemRetainAllocationHandle', address); call('cuMemUnmap', address, 8 * MiB)",
+    ):
+        assert program.run(f"{step}; code_of(lambda: create(2 * MiB))") == OUT_OF_MEMORY
+    program.run("call('cuMemRelease', handle)")
+    assert node.session(program)["allocated_bytes"] == 0
+
+
 def test_the_self_test_passes_on_a_sound_runtime_and_leaves_nothing(node):
     program = node.program()
     assert not any(program.run("start(); live()").values())

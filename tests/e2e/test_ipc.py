@@ -110,6 +110,21 @@ def test_an_exported_handle_reaches_another_process_and_only_it_stays(node):
     owner.run("data.first_word_bumps += 1; data.check()")
 
 
+def test_an_importer_is_tied_to_the_exporter_only_until_it_has_released_and_unmapped_the_memory(node):
+    owner, reader = pair(node)
+    owner.run(f"data = Buffer(2 * MiB); handle = create(2 * MiB, 0, {POSIX})")
+    owner.run(f"send_descriptor({reader.pid}, get('cuMemExportToShareableHandle', handle, {POSIX}, 0))")
+    reader.run(f"""
+        data, handle = Buffer(2 * MiB), get("cuMemImportFromShareableHandle", receive_descriptor(box), {POSIX})
+        theirs = map_handles([handle], 2 * MiB)
+        call("cuMemRelease", handle)
+    """)
+    node.cli("suspend", node.session(owner)["id"])
+    reader.run("worker = Background(data.check)")
+    node.wait_for(reader, waiting_for="a suspended session that it shares memory with")
+    reader.run("call('cuMemUnmap', theirs, 2 * MiB); worker.finish()")
+
+
 def test_an_exported_pool_reaches_another_process_and_is_charged_once(node):
     owner, reader = pair(node)
     pointer = owner.run(f"""

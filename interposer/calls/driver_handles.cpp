@@ -1,0 +1,77 @@
+#include "interposer/calls/driver_handles.hpp"
+
+#include "interposer/calls/handlers.hpp"
+
+namespace gpuswap::shim::calls {
+
+DriverHandles::Memory& DriverHandles::add_reference(HandleId handle, std::shared_ptr<Memory> memory) {
+  Handle& entry = handles_[handle];
+  if (!entry.memory) entry.memory = memory ? std::move(memory) : std::make_shared<Memory>();
+  ++entry.references;
+  ++entry.memory->uses;
+  return *entry.memory;
+}
+
+void DriverHandles::imported(HandleId handle, std::optional<std::uint64_t> tie) {
+  if (!tie) return;
+  {
+    const Lock lock(mutex_);
+    add_reference(handle).ties.push_back(*tie);
+  }
+  session_.tie(*tie);
+}
+
+void DriverHandles::mapped(Address address, HandleId handle) {
+  const Lock lock(mutex_);
+  if (!handles_.contains(handle)) add_reference(handle);
+  ++(mappings_[address] = handles_.at(handle).memory)->uses;
+}
+
+void DriverHandles::retained(Address address, HandleId handle) {
+  const Lock lock(mutex_);
+  if (const auto after = mappings_.upper_bound(address); after != mappings_.begin())
+    add_reference(handle, std::prev(after)->second);
+}
+
+void DriverHandles::unmapped(Address address, std::size_t size) {
+  for (;;) {
+    Lock lock(mutex_);
+    const auto first = mappings_.lower_bound(address);
+    if (first == mappings_.end() || first->first - address >= size) return;
+    const std::shared_ptr<Memory> memory = mappings_.extract(first).mapped();
+    lock.unlock();
+    end_use(*memory);
+  }
+}
+
+// The handle leaves the books first, since the driver may give another thread the same one at once.
+Code DriverHandles::release(Call call, HandleId handle) {
+  const Foreign::Key key{Foreign::Kind::handle, handle};
+  Lock lock(mutex_);
+  const auto found = handles_.find(handle);
+  if (found == handles_.end()) {
+    lock.unlock();
+    return free_foreign(call, key);
+  }
+  const std::shared_ptr<Memory> memory = found->second.memory;
+  if (--found->second.references == 0) handles_.erase(found);
+  if (!memory->charge) memory->charge = session_.take_foreign(key);
+  lock.unlock();
+
+  const Code result = call();
+  if (result != success) {
+    lock.lock();
+    add_reference(handle, memory);
+    lock.unlock();
+  }
+  end_use(*memory);
+  return result;
+}
+
+void DriverHandles::end_use(Memory& memory) {
+  if (const Lock lock(mutex_); --memory.uses > 0) return;
+  for (const std::uint64_t tie : memory.ties) session_.untie(tie);
+  if (memory.charge) session_.discharge(memory.charge->device, memory.charge->size);
+}
+
+}  // namespace gpuswap::shim::calls

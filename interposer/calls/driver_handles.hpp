@@ -1,0 +1,50 @@
+// The program's handles that are the driver's own: imported ones, and those that cannot be swapped.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "interposer/calls/call.hpp"
+#include "interposer/memory/session.hpp"
+
+namespace gpuswap::shim::calls {
+
+// Such memory lives until its last reference is released and its last mapping is gone. Its charge, and its
+// ties to the processes that share it, last exactly as long.
+class DriverHandles {
+ public:
+  explicit DriverHandles(Session& session) : session_(session) {}
+
+  // These follow a call of the driver's that has succeeded.
+  void imported(HandleId handle, std::optional<std::uint64_t> tie);
+  void mapped(Address address, HandleId handle);
+  void retained(Address address, HandleId handle);
+  void unmapped(Address address, std::size_t size);
+
+  Code release(Call call, HandleId handle);
+
+ private:
+  struct Memory {
+    std::optional<Foreign> charge;  // from its first release on
+    std::vector<std::uint64_t> ties;
+    int uses = 0;  // references and mappings
+  };
+  struct Handle {
+    std::shared_ptr<Memory> memory;
+    int references = 0;
+  };
+
+  // With the lock held.
+  Memory& add_reference(HandleId handle, std::shared_ptr<Memory> memory = nullptr);
+  // Without it.
+  void end_use(Memory& memory);
+
+  Session& session_;
+  std::mutex mutex_;
+  std::map<HandleId, Handle> handles_;  // one that was created here is entered when it is first mapped
+  std::map<Address, std::shared_ptr<Memory>> mappings_;
+};
+
+}  // namespace gpuswap::shim::calls
