@@ -76,6 +76,7 @@ Code wait_in(Call call, Stream stream, Word event) {
 }  // namespace
 
 void note_dropped(Stream stream, Code code) {
+  if (code == not_ready) return;  // a copy was only turned back, to be served from the host store
   change_marks([&](DroppedWork& marks) { marks.drop(thread_id(), id_of(stream), code); });
 }
 

@@ -47,7 +47,7 @@ template <class Next>
   }
   Code result = success;
   if (!try_inside_gate(next, result)) [[unlikely]] {
-    if (result != not_ready) note_dropped(this_thread.stream, result);  // which is only turned back
+    note_dropped(this_thread.stream, result);
     return result;
   }
   // On a copy, so that `next` needs no address.
