@@ -188,7 +188,7 @@ Result<void> Node::open_session(const Asked& asked, const Hello& hello, Fd store
 void Node::closed(PeerId peer) {
   std::erase_if(reclamations_, [&](const Reclamation& job) { return job.asked.peer.id == peer; });
   std::erase_if(reservations_, [&](const Reservation& room) { return room.asked.peer.id == peer; });
-  std::erase_if(line_for_contexts_, [&](const auto& entry) { return entry.first.id == peer; });
+  std::erase_if(line_for_room_, [&](const auto& entry) { return entry.first.id == peer; });
   recordings_.erase(peer);
   const auto known = session_of_.extract(peer);
   if (!known) return;

@@ -195,7 +195,7 @@ class Node final : public Server::Handler {
   [[nodiscard]] WakeRates::Wake still_to_come(const Session& session) const;
   Instant watch_wait(Session& session, const policy::Decision& decision, Instant now);
   [[nodiscard]] std::string why_blocked(const std::vector<SessionId>& blockers) const;
-  void serve_line_for_contexts();
+  void serve_line_for_room();
   Instant grant_reservations(const policy::NodeState& state, Instant now);
 
   // node_disk.cpp: spilling, and securing the disk that admissions count on.
@@ -338,7 +338,7 @@ class Node final : public Server::Handler {
   std::uint64_t last_admission_ = 0;
   std::optional<Instant> admit_from_;
   std::vector<std::pair<Peer, Frame>> held_admissions_;
-  std::list<std::pair<Peer, Frame>> line_for_contexts_;
+  std::list<std::pair<Peer, Frame>> line_for_room_;
   std::set<std::uint64_t> commands_;  // the live processes that `gpuswap run` started
   bool ever_used_ = false;
   bool observing_ = settings_.observe_only;

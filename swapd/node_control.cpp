@@ -26,6 +26,10 @@ bool Node::cancel_waits(const Session& session) {
                     [&](const Reservation& room) {
                       return !room.granted && room.session == session.id && refuse(room.asked);
                     }) +
+      std::erase_if(line_for_room_,
+                    [&](const auto& entry) {
+                      return entry.first.id == session.peer.id && refuse({entry.first, entry.second.id});
+                    }) +
       std::erase_if(loans_, [&](const auto& loan) {
         return loan.second.asked.peer.id == session.peer.id && refuse(loan.second.asked);
       });

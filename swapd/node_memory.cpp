@@ -103,7 +103,7 @@ Node::Answer Node::handle(Session& session, const Asked& asked, const Reserve& r
     return room.asked.peer.id == asked.peer.id;
   });
   const auto in_line =
-      std::ranges::count(line_for_contexts_, asked.peer.id, [](const auto& entry) { return entry.first.id; });
+      std::ranges::count(line_for_room_, asked.peer.id, [](const auto& entry) { return entry.first.id; });
   if (static_cast<std::size_t>(own + in_line) >= most_reservations)
     return Error{"the session holds too many reservations"};
 
@@ -128,11 +128,12 @@ Node::Answer Node::handle(Session& session, const Asked& asked, const Reserve& r
     wanted = free + request.extra;
     enough = most > free;
   }
-  // A context often takes less than was reserved for it, so it is too early to refuse while others are being
-  // made.
-  const auto is_for_context = [&](const Reservation& room) { return room.context && room.gpu == *gpu; };
-  if (!enough && request.context && std::ranges::any_of(reservations_, is_for_context)) {
-    line_for_contexts_.emplace_back(asked.peer, Frame{asked.id, request});
+  // What is reserved for others often comes free again, so it is too early to refuse until they have done.
+  const auto may_come_free = [&](const Reservation& room) {
+    return room.gpu == *gpu && (room.context || (room.bytes.positive() && room.session != session.id));
+  };
+  if (!enough && std::ranges::any_of(reservations_, may_come_free)) {
+    line_for_room_.emplace_back(asked.peer, Frame{asked.id, request});
     return no_reply;
   }
   if (!enough) {
@@ -147,8 +148,8 @@ Node::Answer Node::handle(Session& session, const Asked& asked, const Reserve& r
   return no_reply;
 }
 
-void Node::serve_line_for_contexts() {
-  auto& line = line_for_contexts_;
+void Node::serve_line_for_room() {
+  auto& line = line_for_room_;
   for (std::size_t before = 0; !line.empty() && line.size() != before;) {
     before = line.size();
     const auto [peer, frame] = std::move(line.front());

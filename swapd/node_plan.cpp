@@ -322,7 +322,7 @@ Instant Node::settle(Instant now) {
     admit_from_.reset();
     for (const auto& [peer, frame] : std::exchange(held_admissions_, {})) received(peer, frame, Fd());
   }
-  serve_line_for_contexts();
+  serve_line_for_room();
   if (personal_ && sessions_.empty() && commands_.empty()) {
     if (!ever_used_ && now < started_ + time_to_first_use) return started_ + time_to_first_use;
     server_.stop();

@@ -195,6 +195,21 @@ def test_a_context_is_not_refused_for_room_that_is_only_reserved_for_another(new
 
 
 @pytest.mark.emulator_only
+def test_room_for_the_driver_is_not_refused_while_all_that_can_be_spared_is_reserved_for_another(node):
+    holders = [node.holder(node.part(0.35)) for _ in range(2)]
+    with node.connect() as first, node.connect() as second:
+        wire.ask(first, "hello")
+        session = wire.ask(second, "hello")["session"]
+        assert wire.ask(first, "reserve", id=7, gpu="0", extra=node.card)["type"] == "done"
+        second.sendall(wire.message("reserve", id=8, gpu="0", extra=2 * MiB))
+        assert wire.ask(second, "ping", id=9)["id"] == 9
+        assert "has stopped waiting" in node.cli("cancel", session).stdout
+        assert "gpuswap cancel" in wire.ask(second, "ping", id=0)["message"]
+    for holder in holders:
+        holder.run("data.check()")
+
+
+@pytest.mark.emulator_only
 def test_a_new_context_and_a_large_module_get_room_on_a_full_card(new_machine):
     node = new_machine("--context", "16M").start_daemon(headroom="0")
     idle = [node.program(), node.program()]
