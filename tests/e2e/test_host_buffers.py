@@ -183,9 +183,11 @@ def test_a_stopped_session_keeps_its_data_in_a_shared_store_through_a_new_daemon
     node.wait_for(running, allocated_bytes=LARGE)
     node.park(running)
     running.run("data.check(); data.free()")
-    wait_until(lambda: parked <= host_used(node) == store_bytes(running) <= TIGHT_BUDGET, "the rest goes")
+    # Pages that were punched while there was no daemon still count: the stopped session has them pinned.
+    wait_until(lambda: parked <= store_bytes(running) <= host_used(node) <= TIGHT_BUDGET, "the budget holds")
     stopped.process.send_signal(signal.SIGCONT)
     stopped.run("data.check()")
+    wait_until(lambda: store_bytes(stopped) == host_used(node), "only pages that exist are counted")
 
 
 def test_the_pages_of_a_session_that_is_killed_go_although_another_has_them_registered(machine):
