@@ -210,6 +210,7 @@ def test_pages_that_were_punched_without_a_daemon_are_not_used_by_a_session_that
     switch([other, freeing])
 
 
+@pytest.mark.skipif(SANITIZER == "thread", reason="ThreadSanitizer cannot start without madvise")
 def test_swaps_work_on_a_kernel_that_can_neither_populate_nor_collapse(machine):
     node = machine.start_daemon([*DENY, "madvise", "EINVAL"])
     program = node.holder(20 * MiB)
