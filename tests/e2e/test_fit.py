@@ -268,7 +268,8 @@ def test_a_breach_stops_the_canary_and_is_remembered(node):
     assert "asked to suspend" in node.daemon_log.read_text()
     node.restart_daemon()
     node.wait_for(service, state="active")
-    assert "has been measured" in fit(node, path)["reason"] and fit(node, path)["verdict"] == "reject"
+    wait_until(lambda: "has been measured" in fit(node, path)["reason"], "the resident's shape is seen again")
+    assert fit(node, path)["verdict"] == "reject"
 
 
 def test_a_canary_passes_within_its_bounds_or_leaves_the_answer_unknown(node):
