@@ -190,9 +190,10 @@ class Server::Loop {
   void send_encoded(PeerId peer, std::string bytes, int passed) {
     const ClientPtr client = find(peer);
     if (!client) return;
-    if (client->backlog.size() >= max_backlog) return close(client);
+    if (client->backlog.size() >= max_backlog)
+      return drop(client, Error{cat("it has left ", max_backlog, " messages unread")});
     client->backlog.push_back({std::move(bytes), Fd(passed < 0 ? -1 : fcntl(passed, F_DUPFD_CLOEXEC, 0))});
-    if (passed >= 0 && !client->backlog.back().passed) return close(client);
+    if (passed >= 0 && !client->backlog.back().passed) return drop(client, system_error("passing a file"));
     client->unsent += client->backlog.back().weight();
     if (client->backlog.size() == 1) flush(client);
     count_buffers(client);
@@ -275,6 +276,11 @@ class Server::Loop {
   static void complain(const Peer& peer, User* user, const Error& error) {
     if (user == nullptr || user->client_limits.may_log(Clock::now()))
       log::warn(cat("closing the connection of pid ", peer.pid, ": ", error.message));
+  }
+
+  void drop(const ClientPtr& client, const Error& why) {
+    complain(client->peer, client->user, why);
+    close(client);
   }
 
   void count_buffers(const ClientPtr& client) {
