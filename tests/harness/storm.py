@@ -108,7 +108,9 @@ class Storm:
 
     def fork_program(self, undo):
         child = self.anyone().run("pid = os.fork(); pid or os.read(os.pipe()[0], 1); pid")
-        undo.callback(os.kill, child, signal.SIGKILL)
+        handle = os.pidfd_open(child)  # The pid alone could pass to another process.
+        undo.callback(os.close, handle)
+        undo.callback(signal.pidfd_send_signal, handle, signal.SIGKILL)
 
     def exec_program(self, undo):
         self.count_work_of(program := self.anyone())
@@ -161,10 +163,16 @@ class Storm:
                 fault(self, self.lasting[fault])
                 self.faults[fault.__name__] += 1
                 time.sleep(self.choice.expovariate(1 / 0.2))
+                self.check_that_all_live()
         finally:
             while self.lasting:
                 self.lasting.popitem()[1].close()
         self.calm()
+
+    def check_that_all_live(self):
+        for program in self.programs:
+            status, state = program.process.poll(), "stopped" if program in self.stopped else "running"
+            assert status is None, f"pid {program.pid} ended with {status} while {state}: {program.errors()}"
 
     def calm(self):
         """Everybody gets on with their work again, and finds their data."""
