@@ -12,44 +12,64 @@ bool is_small(Bytes size) { return size <= largest_small; }
 
 }  // namespace
 
-Bytes Heap::footprint(Bytes size) { return round_up(size, is_small(size) ? alignment : granule); }
+Bytes Heap::footprint(Bytes size) {
+  return is_small(size) ? round_up(size, alignment) : round_up(size, granule);  // neither has to divide
+}
 
 void Heap::add_gap(Address address, Gap gap) {
   if (!gap.size.positive()) return;
-  gaps_.emplace(address, gap);
-  gaps_by_size_.emplace(gap.arena, gap.size, address);
+  if (!spare_gap_) {
+    gaps_.emplace(address, gap);
+    gaps_by_size_.emplace(gap.arena, gap.size, address);
+    return;
+  }
+  spare_gap_.key() = address;
+  spare_gap_.mapped() = gap;
+  spare_gap_by_size_.value() = {gap.arena, gap.size, address};
+  gaps_.insert(std::exchange(spare_gap_, {}));
+  gaps_by_size_.insert(std::exchange(spare_gap_by_size_, {}));
 }
 
 Bytes Heap::take_gap(Address address) {
-  const Gap gap = gaps_.extract(address).mapped();
-  gaps_by_size_.erase({gap.arena, gap.size, address});
+  spare_gap_ = gaps_.extract(address);
+  const Gap& gap = spare_gap_.mapped();
+  spare_gap_by_size_ = gaps_by_size_.extract({gap.arena, gap.size, address});
   return gap.size;
 }
 
 Address Heap::record(Address address, Address region, Arena arena, Device device, Bytes size) {
-  const Lock lock(live_mutex_);
-  live_.emplace(address, Allocation{arena, address, size, device, region, ++last_id_});
+  const Lock lock(table_mutex_);
+  table_.try_emplace(address, Allocation{arena, address, size, device, region, ++last_id_});
   return address;
 }
 
-Address Heap::renew(Table::node_type old, Bytes size) {
-  Allocation& allocation = old.mapped();
+Address Heap::renew(Entry& entry, Bytes size) {
+  Allocation& allocation = entry.allocation;
   allocation = {allocation, allocation.address, size, allocation.device, allocation.region, ++last_id_};
-  const Address address = old.key() = allocation.address;
-  const Lock lock(live_mutex_);
-  live_.insert(std::move(old));
-  return address;
+  entry.visible.store(size, std::memory_order_release);
+  return allocation.address;
+}
+
+Allocation Heap::erase(Table::iterator entry) {
+  const Allocation allocation = entry->second.allocation;
+  last_located_ = table_.end();
+  const Lock lock(table_mutex_);
+  table_.erase(entry);
+  return allocation;
 }
 
 void Heap::give_up_last_freed() {
-  if (last_freed_) make_gap(std::exchange(last_freed_, {}).mapped());
+  if (last_freed_ != table_.end()) make_gap(erase(std::exchange(last_freed_, table_.end())));
 }
 
 std::optional<Address> Heap::fit(Arena arena, Device device, Bytes size) {
   if (!is_small(size)) return std::nullopt;
   const Bytes needed = footprint(size);
-  if (last_freed_ && arena == last_freed_.mapped() && needed == footprint(last_freed_.mapped().size))
-    return renew(std::move(last_freed_), size);
+  if (last_freed_ != table_.end()) {
+    const Allocation& freed = last_freed_->second.allocation;
+    if (arena == freed && needed == footprint(freed.size))
+      return renew(std::exchange(last_freed_, table_.end())->second, size);
+  }
   give_up_last_freed();
   const auto best = gaps_by_size_.lower_bound({arena, needed, 0});
   if (best == gaps_by_size_.end() || std::get<Arena>(*best) != arena) return std::nullopt;
@@ -63,32 +83,57 @@ Address Heap::place(Address region, Arena arena, Device device, Bytes size) {
   return record(region, region, arena, device, size);
 }
 
+bool Heap::was_last_located(Address address) const {
+  return last_located_ != table_.end() && last_located_->first == address;
+}
+
+Heap::Table::iterator Heap::locate(Address address) {
+  if (was_last_located(address)) return last_located_;
+  const auto after = table_.upper_bound(address);
+  return last_located_ = after == table_.begin() ? table_.end() : std::prev(after);
+}
+
+Heap::Table::iterator Heap::locate(Withdrawn withdrawn) {
+  const auto found = locate(withdrawn.address);
+  return found != table_.end() && found->second.allocation.id == withdrawn.id ? found : table_.end();
+}
+
 Allocation* Heap::find(Address address) {
-  auto after = live_.upper_bound(address);
-  if (after == live_.begin()) return nullptr;
-  Allocation& allocation = (--after)->second;
+  const auto found = locate(address);
+  if (found == table_.end() || !found->second.is_live()) return nullptr;
+  Allocation& allocation = found->second.allocation;
   return address - allocation.address < allocation.size.size() ? &allocation : nullptr;
 }
 
 std::optional<Operand> Heap::operand_at(Address address) const {
-  const Lock lock(live_mutex_);
-  const auto after = live_.upper_bound(address);
-  if (after == live_.begin()) return std::nullopt;
-  const Allocation& allocation = std::prev(after)->second;
-  const Bytes room = allocation.size - bytes_of(address - allocation.address);
-  if (!room.positive()) return std::nullopt;
+  const Lock lock(table_mutex_);
+  const auto after = table_.upper_bound(address);
+  if (after == table_.begin()) return std::nullopt;
+  const auto& [start, entry] = *std::prev(after);
+  const Bytes room = entry.visible.load(std::memory_order_acquire) - bytes_of(address - start);
+  if (!room.positive()) return std::nullopt;  // and its other fields may be changing
+  const Allocation& allocation = entry.allocation;
   return Operand{room, allocation.device, allocation.context, allocation.pool != PoolId{},
                  allocation.synchronous};
 }
 
 void Heap::set_synchronous(Allocation& allocation, bool synchronous) {
-  const Lock lock(live_mutex_);
+  const Lock lock(table_mutex_);
   allocation.synchronous = synchronous;
 }
 
-const Allocation* Heap::find_withdrawn(std::uint64_t id) const {
-  const auto found = withdrawn_.find(id);
-  return found == withdrawn_.end() ? nullptr : &found->second;
+std::vector<const Allocation*> Heap::live() const {
+  std::vector<const Allocation*> found;
+  for (const auto& [address, entry] : table_) {
+    if (entry.is_live()) found.push_back(&entry.allocation);
+  }
+  return found;
+}
+
+const Allocation* Heap::find_withdrawn(Withdrawn withdrawn) const {
+  const auto found = was_last_located(withdrawn.address) ? last_located_ : table_.find(withdrawn.address);
+  return found != table_.end() && found->second.allocation.id == withdrawn.id ? &found->second.allocation
+                                                                              : nullptr;
 }
 
 Extents Heap::gaps_in_pools() const {
@@ -96,40 +141,45 @@ Extents Heap::gaps_in_pools() const {
   for (const auto& [address, gap] : gaps_) {
     if (gap.arena.pool != PoolId{}) found.push_back({address, gap.size});
   }
-  for (const auto& [address, allocation] : live_) {
-    const Bytes used = round_up(allocation.size, alignment);
-    if (allocation.pool != PoolId{})
-      found.push_back({address + used.size(), footprint(allocation.size) - used});
+  for (const Allocation* allocation : live()) {
+    const Bytes used = round_up(allocation->size, alignment);
+    if (allocation->pool != PoolId{})
+      found.push_back({allocation->address + used.size(), footprint(allocation->size) - used});
   }
   return found;
 }
 
-std::uint64_t Heap::withdraw(const Allocation& allocation) {
-  const Lock lock(live_mutex_);
-  auto taken = live_.extract(allocation.address);
-  const std::uint64_t id = taken.key() = taken.mapped().id;
-  withdrawn_.insert(withdrawn_.end(), std::move(taken));
-  return id;
+Withdrawn Heap::withdraw(const Allocation& allocation) {
+  locate(allocation.address)->second.visible.store(0_B, std::memory_order_release);
+  return {allocation.address, allocation.id};
 }
 
-void Heap::restore(std::uint64_t id) {
-  const Lock lock(live_mutex_);
-  if (const auto taken = withdrawn_.extract(id)) live_.emplace(taken.mapped().address, taken.mapped());
+void Heap::restore(Withdrawn withdrawn) {
+  if (const auto found = locate(withdrawn); found != table_.end())
+    found->second.visible.store(found->second.allocation.size, std::memory_order_release);
 }
 
-Address Heap::revive(std::uint64_t id, Bytes size) { return renew(withdrawn_.extract(id), size); }
+Address Heap::revive(Withdrawn withdrawn, Bytes size) { return renew(locate(withdrawn)->second, size); }
 
-std::optional<Address> Heap::recycle(std::uint64_t id) {
-  auto taken = withdrawn_.extract(id);
-  if (!taken) return std::nullopt;  // its context has gone meanwhile
-  const Address region = taken.mapped().region;
-  if (!is_small(taken.mapped().size)) return region;
+bool Heap::has_live_neighbour(Table::const_iterator entry) const {
+  const auto shares_its_slab = [&](Table::const_iterator other) {
+    return other != table_.end() && other->second.is_live() &&
+           other->second.allocation.region == entry->second.allocation.region;
+  };
+  return (entry != table_.begin() && shares_its_slab(std::prev(entry))) || shares_its_slab(std::next(entry));
+}
+
+std::optional<Address> Heap::recycle(Withdrawn withdrawn) {
+  const auto found = locate(withdrawn);
+  if (found == table_.end()) return std::nullopt;  // its context has gone meanwhile
+  if (!is_small(found->second.allocation.size)) return erase(found).region;
   give_up_last_freed();
-  const auto neighbour = live_.lower_bound(region);
-  if (neighbour == live_.end() || neighbour->second.region != region)
-    return make_gap(taken.mapped()) ? std::optional(region) : std::nullopt;
-  last_freed_ = std::move(taken);
-  return std::nullopt;
+  if (has_live_neighbour(found)) {
+    last_freed_ = found;
+    return std::nullopt;
+  }
+  const Allocation freed = erase(found);
+  return make_gap(freed) ? std::optional(freed.region) : std::nullopt;
 }
 
 bool Heap::make_gap(const Allocation& allocation) {
@@ -150,10 +200,9 @@ bool Heap::make_gap(const Allocation& allocation) {
 
 void Heap::drop(Context context) {
   give_up_last_freed();
-  const auto goes = [&](const auto& entry) { return entry.second.context == context; };
-  const Lock lock(live_mutex_);
-  std::erase_if(live_, goes);
-  std::erase_if(withdrawn_, goes);
+  last_located_ = table_.end();
+  const Lock lock(table_mutex_);
+  std::erase_if(table_, [&](const auto& entry) { return entry.second.allocation.context == context; });
   std::erase_if(gaps_, [&](const auto& gap) { return gap.second.arena.context == context; });
   std::erase_if(gaps_by_size_, [&](const auto& gap) { return std::get<Arena>(gap).context == context; });
 }

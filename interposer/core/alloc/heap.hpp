@@ -1,6 +1,7 @@
 // The table of the program's allocations, and the packing of small ones into slabs. It calls no driver.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <set>
 #include <tuple>
@@ -34,6 +35,12 @@ struct Allocation : Arena {
   int loans = 0;                 // imports by CUDA IPC that may still be open
 };
 
+// Names an allocation that has been withdrawn. The address alone could come to name a later one.
+struct Withdrawn {
+  Address address = 0;
+  std::uint64_t id = 0;
+};
+
 // An address in an allocation, as a copy or a fill needs to know it.
 struct Operand {
   Bytes room;  // from there to the allocation's end
@@ -63,21 +70,21 @@ class Heap {
   // Any thread may call this, with no lock.
   [[nodiscard]] std::optional<Operand> operand_at(Address address) const;
   void set_synchronous(Allocation& allocation, bool synchronous);
-  [[nodiscard]] const std::map<Address, Allocation>& live() const { return live_; }
+  [[nodiscard]] std::vector<const Allocation*> live() const;
   // Null if its context has gone meanwhile.
-  [[nodiscard]] const Allocation* find_withdrawn(std::uint64_t id) const;
+  [[nodiscard]] const Allocation* find_withdrawn(Withdrawn withdrawn) const;
 
   // The room that is left in the regions of pools: in slabs, and after large allocations.
   [[nodiscard]] Extents gaps_in_pools() const;
 
   // Freeing has two steps, since work that uses the memory may finish between them.
   // After `withdraw` the allocation cannot be found, but its space is not reused.
-  std::uint64_t withdraw(const Allocation& allocation);
-  void restore(std::uint64_t id);
+  Withdrawn withdraw(const Allocation& allocation);
+  void restore(Withdrawn withdrawn);
   // Makes a new allocation in the place of a withdrawn one of the same footprint.
-  Address revive(std::uint64_t id, Bytes size);
+  Address revive(Withdrawn withdrawn, Bytes size);
   // Returns the region if this has emptied it.
-  std::optional<Address> recycle(std::uint64_t id);
+  std::optional<Address> recycle(Withdrawn withdrawn);
 
   // Forgets everything in the context.
   void drop(Context context);
@@ -88,24 +95,43 @@ class Heap {
     Bytes size;
   };
 
-  using Table = std::map<std::uint64_t, Allocation>;
+  // An allocation keeps its entry while it is withdrawn, so a small free seldom changes the table's shape.
+  struct Entry {
+    explicit Entry(const Allocation& made) : allocation(made), visible(made.size) {}
+    [[nodiscard]] bool is_live() const { return visible.load(std::memory_order_relaxed).positive(); }
+
+    Allocation allocation;
+    std::atomic<Bytes> visible;  // its size while it is live, and otherwise 0
+  };
+  using Table = std::map<Address, Entry>;
 
   Address record(Address address, Address region, Arena arena, Device device, Bytes size);
-  Address renew(Table::node_type old, Bytes size);
+  Address renew(Entry& entry, Bytes size);
+  // The entry that starts at `address`, or else the one before it. It is `end()` if there is none.
+  Table::iterator locate(Address address);
+  Table::iterator locate(Withdrawn withdrawn);
+  [[nodiscard]] bool was_last_located(Address address) const;
+  [[nodiscard]] bool has_live_neighbour(Table::const_iterator entry) const;
+  Allocation erase(Table::iterator entry);
   // Returns whether that has emptied its slab.
   bool make_gap(const Allocation& allocation);
   void give_up_last_freed();
   void add_gap(Address address, Gap gap);
   Bytes take_gap(Address address);
 
-  // Writers hold this and the session's lock, so a reader needs only one of them. No annotation can say that.
-  mutable Mutex live_mutex_;
-  Table live_;       // by address
-  Table withdrawn_;  // by id
+  // Whoever changes the table's shape holds this and the session's lock, so a reader needs only one of them.
+  // No annotation can say that.
+  mutable Mutex table_mutex_;
+  Table table_;
+  Table::iterator last_located_ = table_.end();  // a free asks for the same entry at each of its steps
   // No gap yet, since the next allocation is often of its size. Something else keeps its slab in use.
-  Table::node_type last_freed_;
+  Table::iterator last_freed_ = table_.end();
   std::map<Address, Gap> gaps_;
   std::set<std::tuple<Arena, Bytes, Address>> gaps_by_size_;
+  // The nodes of the gap that was last taken. Another is usually added at once, and saves two calls of
+  // malloc.
+  decltype(gaps_)::node_type spare_gap_;
+  decltype(gaps_by_size_)::node_type spare_gap_by_size_;
   std::uint64_t last_id_ = 0;
 };
 

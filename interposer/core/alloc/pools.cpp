@@ -32,12 +32,12 @@ std::vector<PoolId> Pools::keeping() const {
   return found;
 }
 
-std::vector<std::uint64_t> Pools::all_kept() const {
-  std::vector<std::uint64_t> ids;
+std::vector<Withdrawn> Pools::all_kept() const {
+  std::vector<Withdrawn> kept;
   for (const auto& [id, pool] : pools_) {
-    for (const auto& [footprint, freed] : pool.freed) ids.push_back(freed.id);
+    for (const auto& [footprint, freed] : pool.freed) kept.push_back(freed.allocation);
   }
-  return ids;
+  return kept;
 }
 
 void Pools::keep(PoolId pool, Bytes footprint, Freed freed) {
@@ -51,12 +51,12 @@ bool Pools::finished(const Freed& freed) {
   return reached && *reached;
 }
 
-std::uint64_t Pools::take(Pool& pool, Entry entry) {
+Withdrawn Pools::take(Pool& pool, Entry entry) {
   --kept_;
-  return pool.freed.extract(entry).mapped().id;
+  return pool.freed.extract(entry).mapped().allocation;
 }
 
-std::optional<std::uint64_t> Pools::take_for(PoolId pool, Bytes footprint, std::uint64_t stream) {
+std::optional<Withdrawn> Pools::take_for(PoolId pool, Bytes footprint, std::uint64_t stream) {
   const auto [oldest, end] = at(pool).freed.equal_range(footprint);
   if (oldest == end) return std::nullopt;
   // The newest is the likeliest to be this stream's own, and the oldest to have finished.
@@ -65,7 +65,7 @@ std::optional<std::uint64_t> Pools::take_for(PoolId pool, Bytes footprint, std::
   return std::nullopt;
 }
 
-std::optional<std::uint64_t> Pools::take_finished(PoolId pool) {
+std::optional<Withdrawn> Pools::take_finished(PoolId pool) {
   auto& freed = at(pool).freed;
   for (auto entry = freed.end(); entry != freed.begin();) {
     if (finished((--entry)->second)) return take(at(pool), entry);

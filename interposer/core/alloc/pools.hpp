@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "interposer/core/alloc/heap.hpp"
 #include "interposer/core/device/contexts.hpp"
 
 namespace gpuswap::shim {
@@ -23,7 +24,7 @@ struct PoolUsage {
 
 // An allocation that was freed in a stream's order. It is still withdrawn in the heap, and still charged.
 struct Freed {
-  std::uint64_t id;
+  Withdrawn allocation;
   std::uint64_t stream;          // may use it again at once; any other has to wait for `marker`
   std::optional<Marker> marker;  // none if the program has promised that its work is done
 };
@@ -51,16 +52,16 @@ class Pools {
   Pool& at(PoolId pool) { return pools_.at(pool); }
   // Those that keep something.
   [[nodiscard]] std::vector<PoolId> keeping() const;
-  // The heap's ids of all that they keep.
-  [[nodiscard]] std::vector<std::uint64_t> all_kept() const;
+  // All that they keep.
+  [[nodiscard]] std::vector<Withdrawn> all_kept() const;
   // Needs no lock, so that synchronising costs nothing in a program that has no use for pools.
   [[nodiscard]] bool anything_kept() const { return kept_ > 0; }
 
   void keep(PoolId pool, Bytes footprint, Freed freed);
-  // The heap's id of a freed allocation of that footprint which `stream` may use.
-  std::optional<std::uint64_t> take_for(PoolId pool, Bytes footprint, std::uint64_t stream);
+  // A freed allocation of that footprint which `stream` may use.
+  std::optional<Withdrawn> take_for(PoolId pool, Bytes footprint, std::uint64_t stream);
   // The same for the largest one that no work can still be using.
-  std::optional<std::uint64_t> take_finished(PoolId pool);
+  std::optional<Withdrawn> take_finished(PoolId pool);
   // Whether work may yet finish with something that is kept.
   bool any_pending();
 
@@ -68,7 +69,7 @@ class Pools {
   using Entry = std::multimap<Bytes, Freed>::iterator;
 
   bool finished(const Freed& freed);
-  std::uint64_t take(Pool& pool, Entry entry);
+  Withdrawn take(Pool& pool, Entry entry);
 
   Backend& backend_;
   std::map<PoolId, Pool> pools_;

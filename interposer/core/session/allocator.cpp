@@ -28,21 +28,21 @@ Result<bool> Allocator::free(Address address, bool waits) {
     pools_.forget_if_empty(freed.pool);
     return true;
   }
-  const std::uint64_t id = heap_.withdraw(freed);
+  const Withdrawn withdrawn = heap_.withdraw(freed);
   stream_pools_.count_use(freed, -1);
   if (contexts_.capturing() || ((pooled || !waits) && executor_.drained() == nullptr)) {
-    regions_.free_later(id);
+    regions_.free_later(withdrawn);
     return true;
   }
   if (const auto finished =
           context_waits_.finish_work(lock, freed.device, table_.regions().at(freed.region).visitors);
       !finished) {
     stream_pools_.count_use(freed, 1);
-    heap_.restore(id);
+    heap_.restore(withdrawn);
     return finished.error();
   }
   // Waiting for the reply means that whoever the program tells about this free can have the memory.
-  const auto deallocation = regions_.recycle(id);
+  const auto deallocation = regions_.recycle(withdrawn);
   if (deallocation) daemon_.ask_briefly(lock, *deallocation);
   if (deallocation || freed.shared) executor_.report_if_changed();
   return true;

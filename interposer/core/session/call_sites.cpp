@@ -11,7 +11,7 @@ void CallSites::tell_sites(const GetSites& request) {
     held[allocation.site].bytes += allocation.size;
     ++held[allocation.site].allocations;
   };
-  for (const auto& [address, allocation] : heap_.live()) count(allocation);
+  for (const Allocation* allocation : heap_.live()) count(*allocation);
   for (const auto& [key, allocation] : foreign_.live) count(allocation);
   const auto started = start_thread("gpuswap-sites", [this, ticket = request.ticket, held = std::move(held)] {
     try {

@@ -107,8 +107,10 @@ std::optional<Allocation> IpcSharing::find_opened(Address address) {
 }
 
 Allocation* IpcSharing::find_by_id(std::uint64_t id) {
-  const auto found = std::ranges::find(heap_.live(), id, [](const auto& entry) { return entry.second.id; });
-  return found != heap_.live().end() ? heap_.find(found->first) : nullptr;
+  for (const Allocation* allocation : heap_.live()) {
+    if (allocation->id == id) return heap_.find(allocation->address);
+  }
+  return nullptr;
 }
 
 void IpcSharing::lend(const Borrow& request) {

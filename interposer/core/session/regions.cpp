@@ -96,18 +96,18 @@ Address Regions::made_at(SiteId site, Address address) {
   return address;
 }
 
-std::optional<Deallocate> Regions::recycle(std::uint64_t id) {
-  if (const Allocation* freed = heap_.find_withdrawn(id); freed != nullptr && freed->shared)
+std::optional<Deallocate> Regions::recycle(Withdrawn withdrawn) {
+  if (const Allocation* freed = heap_.find_withdrawn(withdrawn); freed != nullptr && freed->shared)
     gang_.stop_sharing(*freed);
-  const auto region = heap_.recycle(id);
+  const auto region = heap_.recycle(withdrawn);
   if (!region) return std::nullopt;
   const Shape shape = table_.regions().at(*region);
   if (shape.pool != PoolId{}) pools_.at(shape.pool).usage.reserved.add(0_B - shape.size);
   return remove_region(*region);
 }
 
-void Regions::free_later(std::uint64_t id) {
-  freed_unfenced_.push_back(id);
+void Regions::free_later(Withdrawn withdrawn) {
+  freed_unfenced_.push_back(withdrawn);
   doorbell_.ring();
 }
 
@@ -124,8 +124,8 @@ Instant Regions::finish_late_frees(Instant now) {
   if (!passed) return now + 1s;
   if (!*passed) return now + max_free_poll;
   late_fence_.reset();
-  for (const std::uint64_t id : std::exchange(freed_behind_fence_, {})) {
-    if (const auto deallocation = recycle(id)) daemon_.send(*deallocation);
+  for (const Withdrawn withdrawn : std::exchange(freed_behind_fence_, {})) {
+    if (const auto deallocation = recycle(withdrawn)) daemon_.send(*deallocation);
   }
   return now;
 }
@@ -133,9 +133,9 @@ Instant Regions::finish_late_frees(Instant now) {
 bool Regions::shrink(PoolId pool, Bytes keep) {
   bool released = false;
   while (pools_.at(pool).usage.reserved.now > keep) {
-    const auto id = pools_.take_finished(pool);
-    if (!id) break;
-    const auto deallocation = recycle(*id);
+    const auto finished = pools_.take_finished(pool);
+    if (!finished) break;
+    const auto deallocation = recycle(*finished);
     if (deallocation) daemon_.send(*deallocation);
     released = released || deallocation;
   }

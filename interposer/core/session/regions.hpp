@@ -49,9 +49,9 @@ class Regions {
   // Notes where the allocation at `address` was made, and returns that address.
   Address made_at(SiteId site, Address address);
   // Ends a free. Returns what the daemon has to be told, if anything.
-  std::optional<Deallocate> recycle(std::uint64_t id) GPUSWAP_REQUIRES(session_lock);
+  std::optional<Deallocate> recycle(Withdrawn withdrawn) GPUSWAP_REQUIRES(session_lock);
   // For a free that does not wait. It ends when the work that has been submitted so far has finished.
-  void free_later(std::uint64_t id);
+  void free_later(Withdrawn withdrawn);
   // Returns when to be called again.
   Instant finish_late_frees(Instant now) GPUSWAP_REQUIRES(session_lock);
   // Returns whether it has given anything back.
@@ -79,8 +79,8 @@ class Regions {
   // The regions of allocations in progress, with the threads that wait for them.
   std::set<std::pair<Address, std::thread::id>> arriving_;
   // Frees that do not wait. A fence would break an open capture, so they get theirs once none is open.
-  std::vector<std::uint64_t> freed_unfenced_;
-  std::vector<std::uint64_t> freed_behind_fence_;
+  std::vector<Withdrawn> freed_unfenced_;
+  std::vector<Withdrawn> freed_behind_fence_;
   std::optional<Fence> late_fence_;
 };
 

@@ -74,8 +74,8 @@ ExtentSet FreeCache::locate(const Extents& ranges) const {
 
 ExtentSet FreeCache::kept_by_pools() const {
   ExtentSet kept(heap_.gaps_in_pools());
-  for (const std::uint64_t id : pools_.all_kept()) {
-    if (const Allocation* freed = heap_.find_withdrawn(id))
+  for (const Withdrawn withdrawn : pools_.all_kept()) {
+    if (const Allocation* freed = heap_.find_withdrawn(withdrawn))
       kept.add({{freed->address, Heap::footprint(freed->size)}});
   }
   return kept;

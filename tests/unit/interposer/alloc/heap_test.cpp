@@ -15,8 +15,8 @@ struct Space {
     regions[end] = context;
     return heap.place(std::exchange(end, end + Heap::region_size(size).size()), context, 0, size);
   }
-  void free(Address address) {
-    if (const auto region = heap.recycle(heap.withdraw(*heap.find(address)))) regions.erase(*region);
+  void recycle(Withdrawn withdrawn) {
+    if (const auto region = heap.recycle(withdrawn)) regions.erase(*region);
   }
 
   Heap heap;
@@ -36,11 +36,34 @@ TEST(Heap, SpaceIsNotReusedBetweenTheTwoStepsOfAFree) {
   Space space;
   space.allocate(Context{1}, 1_MiB);
   const Address address = space.allocate(Context{1}, 1_MiB);
-  const std::uint64_t id = space.heap.withdraw(*space.heap.find(address));
+  const Withdrawn withdrawn = space.heap.withdraw(*space.heap.find(address));
   EXPECT_EQ(space.heap.find(address), nullptr);
   EXPECT_EQ(space.heap.fit(Context{1}, 0, 1_MiB), std::nullopt);
-  space.heap.recycle(id);
+  space.heap.recycle(withdrawn);
   EXPECT_EQ(space.heap.fit(Context{1}, 0, 1_MiB), address);
+}
+
+TEST(Heap, AWithdrawnAllocationIsHiddenUntilItIsRestored) {
+  Space space;
+  const Address address = space.allocate(Context{1}, 100_B);
+  const Withdrawn withdrawn = space.heap.withdraw(*space.heap.find(address));
+  EXPECT_FALSE(space.heap.operand_at(address));
+  EXPECT_TRUE(space.heap.live().empty());
+  space.heap.restore(withdrawn);
+  EXPECT_EQ(space.heap.operand_at(address + 40).value_or(Operand()).room, 60_B);
+  EXPECT_EQ(space.heap.live().size(), 1);
+}
+
+TEST(Heap, ALateFreeLeavesAloneWhatHasTakenItsAddress) {
+  Space space;
+  const Address address = space.allocate(Context{1}, 4_MiB);
+  const Withdrawn late = space.heap.withdraw(*space.heap.find(address));
+  space.heap.drop(Context{1});
+  const Withdrawn later =
+      space.heap.withdraw(*space.heap.find(space.heap.place(address, Context{2}, 0, 4_MiB)));
+  EXPECT_EQ(space.heap.find_withdrawn(late), nullptr);
+  EXPECT_EQ(space.heap.recycle(late), std::nullopt);
+  EXPECT_EQ(space.heap.recycle(later), address);
 }
 
 TEST(Heap, DroppingAContextForgetsItsAllocationsAndItsGaps) {
@@ -55,11 +78,22 @@ TEST(Heap, DroppingAContextForgetsItsAllocationsAndItsGaps) {
 
 RC_GTEST_PROP(Heap, NeverOverlapsNeverSpansContextsAndGivesEveryRegionBack, ()) {
   Space space;
-  std::map<Address, Bytes> live;
+  std::map<Address, Bytes> live;  // or withdrawn
+  std::map<Address, Withdrawn> withdrawn;
+  const auto take_next_step_of_free = [&](Address address) {
+    if (const auto begun = withdrawn.extract(address)) {
+      space.recycle(begun.mapped());
+      live.erase(address);
+    } else {
+      withdrawn.emplace(address, space.heap.withdraw(*space.heap.find(address)));
+    }
+    RC_ASSERT(!space.heap.operand_at(address));
+    RC_ASSERT(space.heap.live().size() == live.size() - withdrawn.size());
+  };
   for (const int step :
        *rc::gen::container<std::vector<int>>(rc::gen::resize(100, rc::gen::inRange(0, 1 << 30)))) {
-    if (step % 3 == 0 && !live.empty()) {
-      space.free(live.extract(std::next(live.begin(), step % static_cast<int>(live.size()))).key());
+    if (step % 5 < 3 && !live.empty()) {
+      take_next_step_of_free(std::next(live.begin(), (step >> 8) % static_cast<int>(live.size()))->first);
       continue;
     }
     const Context context{static_cast<unsigned>(step) % 2 + 1};
@@ -75,7 +109,7 @@ RC_GTEST_PROP(Heap, NeverOverlapsNeverSpansContextsAndGivesEveryRegionBack, ()) 
     RC_ASSERT(address + size.size() <= found->region + Heap::region_size(size).size());
     live.emplace(address, size);
   }
-  for (const auto& [address, size] : live) space.free(address);
+  while (!live.empty()) take_next_step_of_free(live.begin()->first);
   RC_ASSERT(space.regions.empty());
 }
 
