@@ -45,6 +45,17 @@ Json write(const T& value) {
   }
 }
 
+// A struct whose members all start as zero or empty may ask for those that still are to be left out.
+template <class Part>
+void write_members(const Part& part, Json::object_t& members) {
+  Part::fields(part, [&]<class Field>(const char* name, const Field& field) {
+    if constexpr (requires { Part::omits_zeros; }) {
+      if (field == Field{}) return;
+    }
+    members.emplace_back(name, write(field));
+  });
+}
+
 // An object that has to grow copies all that is in it, so it has its room from the start.
 template <class... Parts>
 Json write_object(const Parts&... parts) {
@@ -53,9 +64,7 @@ Json write_object(const Parts&... parts) {
   Json json = Json::object();
   auto& members = json.get_ref<Json::object_t&>();
   members.reserve(count);
-  (Parts::fields(parts,
-                 [&](const char* name, const auto& field) { members.emplace_back(name, write(field)); }),
-   ...);
+  (write_members(parts, members), ...);
   return json;
 }
 

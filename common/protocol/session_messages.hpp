@@ -55,6 +55,7 @@ struct StoredBuffer {
 // From a session.
 
 struct GpuReport {
+  static constexpr bool omits_zeros = true;
   std::string gpu;
   Bytes resident;  // on the device, and free to leave it
   Bytes parked;
@@ -90,7 +91,8 @@ struct ImportedMemory {
 // The session's whole state, sent whenever it changes.
 struct Report {
   static constexpr std::string_view type = "report";
-  std::uint64_t order = 0;  // the serial of the newest order that it has seen
+  static constexpr bool omits_zeros = true;  // most are, and parsing reports is the daemon's largest cost
+  std::uint64_t order = 0;                   // the serial of the newest order that it has seen
   std::vector<GpuReport> gpus;
   bool busy = false;                // it submitted work a moment ago, or work is still running
   bool waiting_for_memory = false;  // a thread waits for memory that is not on the device

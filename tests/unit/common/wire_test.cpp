@@ -33,6 +33,14 @@ TEST(Wire, ANameThatIsNotUtf8StillTravels) {
   EXPECT_EQ(std::get<Hello>((*take_frame(bytes, max_request_size))->message).name, "caf\xef\xbf\xbd");
 }
 
+// The reader fills in defaults, so every default has to be zero.
+TEST(Wire, AReportLeavesOutItsZerosAndArrivesWhole) {
+  EXPECT_TRUE(encode({0, Report{.gpus = {{}}}}).ends_with(R"("type":"report","gpus":[{}]})"));
+  const Report report{.order = 3, .gpus = {{.gpu = "GPU-1", .parked = 2_MiB}}, .saved = {.zero_bytes = 1}};
+  std::string bytes = encode({0, report});
+  EXPECT_EQ(std::get<Report>((*take_frame(bytes, max_request_size))->message), report);
+}
+
 TEST(Wire, BracketsInAStringAreNoNesting) {
   const std::string name = "\\\"" + std::string(100, '[');
   std::string bytes = encode({1, Hello{.name = name}});
