@@ -8,9 +8,7 @@ namespace gpuswap {
 namespace {
 
 constexpr Duration grant_stands = 50ms;
-// A plan costs a few microseconds for each session, and holds up every grant. In a crowd, reports that nobody
-// waits on are therefore planned for together.
-constexpr Duration delay_per_session = 250us;
+constexpr Duration interval_per_session = 250us;  // about a hundred times what a plan costs
 constexpr Duration measurement_stands = 200ms;
 
 bool is_untroubled(const Session& session) {
@@ -62,8 +60,12 @@ void FastGrants::note_report(const Session& session, Instant now) {
     plan_may_wait_until_ = session.granted_until;
   } else if (!anyone_waits_ && !session.report.waiting_for_memory && is_untroubled(session) &&
              only_grows(session.order)) {
-    plan_may_wait_until_ = now + std::min(grant_stands, delay_per_session * std::ssize(sessions_));
+    plan_may_wait_until_ = now + plan_interval();
   }
+}
+
+Duration FastGrants::plan_interval() const {
+  return anyone_waits_ ? Duration() : std::min(grant_stands, interval_per_session * std::ssize(sessions_));
 }
 
 bool FastGrants::review(Instant now) {

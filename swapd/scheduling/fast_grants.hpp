@@ -33,6 +33,8 @@ class FastGrants {
   void note_report(const Session& session, Instant now);
   // Before a plan: ends the grants that no longer stand. Returns whether anybody waits without one.
   bool review(Instant now);
+  // A plan holds up every grant. While nobody waits, the reports and timers of this long share one plan.
+  [[nodiscard]] Duration plan_interval() const;
   // Until when the next plan can wait after the message in hand, if it can.
   std::optional<Instant> take_plan_delay() { return std::exchange(plan_may_wait_until_, std::nullopt); }
 

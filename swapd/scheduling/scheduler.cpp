@@ -27,7 +27,8 @@ Instant Scheduler::run(Instant now) {
   next = std::min({next, carry_out(plan, anyone_waits, now), overflow_.start_tests(state, now)});
   count_overflow();
   const bool overflow_has_left_room = state.host_short && stores_.used() < host_used;
-  return overflow_has_left_room ? now : next;
+  if (overflow_has_left_room || next <= now) return now;
+  return std::max(next, now + fast_grants_.plan_interval());
 }
 
 bool Scheduler::prepare(Instant now) {
