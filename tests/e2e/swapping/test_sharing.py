@@ -185,14 +185,17 @@ def test_a_context_that_would_strand_a_program_that_cannot_overflow_is_refused(n
 @pytest.mark.emulator_only
 def test_a_context_is_not_refused_for_room_that_is_only_reserved_for_another(new_machine):
     node = new_machine("--context", "16M").start_daemon()
-    node.program().run("start(); data = Buffer(memory_info()[0] - 14 * MiB)")  # room for one more
+    node.program().run("start(); data = Buffer(memory_info()[0] - 14 * MiB)")
     wait_until(lambda: node.status()["gpus"][0]["context_bytes"] == 16 * MiB, "its context has been measured")
+    # This leaves no room for a second context, even where programs are shown less of the card.
+    extra = 218 * MiB - node.status()["gpus"][0]["allocated_bytes"]
     with node.connect() as first, node.connect() as second:
         for each in (first, second):
             wire.ask(each, "hello")
-        assert wire.ask(first, "reserve", id=7, gpu="0", context=True)["type"] == "done"
+        assert wire.ask(first, "reserve", id=7, gpu="0", context=True, extra=extra)["type"] == "done"
         second.sendall(wire.message("reserve", id=8, gpu="0", context=True))
-        assert wire.ask(second, "ping", id=9)["id"] == 9
+        for ping in (9, 10):  # A plan is made between the two, and would grant it if there were room.
+            assert wire.ask(second, "ping", id=ping)["id"] == ping
         reply = wire.ask(first, "unreserve", reservation=7) and wire.ask(second, "ping", id=0)
         assert (reply["id"], reply["type"]) == (8, "done")
 
