@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "common/base/numbers.hpp"
-
 namespace gpuswap::fit {
 namespace {
 
@@ -111,8 +109,8 @@ std::vector<Observation> Canary::observations(const std::string& source, WallTim
     found.push_back({.pair = pair_key(newcomer_, watched.last.envelope, watched.device_type),
                      .time = iso_text(now),
                      .source = source,
-                     .low = rounded(range->low, 3),
-                     .high = rounded(range->high, 3)});
+                     .low = range->low,  // rounding could bring a breach back within its limit
+                     .high = range->high});
   }
   return found;
 }

@@ -186,5 +186,11 @@ TEST(Canary, EndsAtTheFirstOfItsBounds) {
             "out_of_time after 41");
 }
 
+TEST(Canary, ABreachByAHairIsRecordedAsABreach) {
+  Trial trial({.required_confidence = 0.5});
+  ASSERT_EQ(trial.finish(0.012002), "breached after 5");
+  EXPECT_GT(trial.canary.observations("probe", WallTime()).at(0).low, 1.2);
+}
+
 }  // namespace
 }  // namespace gpuswap::fit
